@@ -1,0 +1,53 @@
+"""Measures one cell in this process and prints it as JSON: `python -m benchmarks.cell KIND ...`."""
+
+import contextlib
+import importlib
+import json
+import resource
+import sys
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import problems
+
+
+def _library(name):
+    return importlib.import_module(f"benchmarks.libraries.with_{name}")
+
+
+def step(library, name):
+    """Best warm time of one evaluation, under the better of one BLAS thread and all of them."""
+    run = _library(library).step(name.split("-")[0], *problems.step_data(name))
+    start = time.perf_counter()
+    objective = float(np.sum(run()))
+    cold, times = time.perf_counter() - start, []
+    for threads in (None, 1):
+        with threadpool_limits(threads, user_api="blas"):
+            deadline = time.perf_counter() + 2
+            while (start := time.perf_counter()) < deadline:
+                run()
+                times.append(time.perf_counter() - start)
+    return {"cold": cold, "seconds": min(times) / getattr(run, "steps", 1), "objective": objective}
+
+
+def peer_fit(library, method, name, rows, allowance):
+    """A peer's fit on standardised data: its (seconds, test log-likelihood) as it trains."""
+    peer = _library(library)
+    X, y, X_test, y_test = problems.uci(name, rows=int(rows) or None)
+    problems.kmeans(X[:9], 2)  # Imports are not timed.
+    X, X_test = ((part - X.mean(axis=0)) / X.std(axis=0) for part in (X, X_test))
+    trace = problems.Trace(X_test, (y_test - y.mean()) / y.std(), np.log(y.std()), float(allowance))
+    stopped = False
+    with contextlib.suppress(problems.OutOfTimeError):
+        trace.record(peer.fit(method, X, (y - y.mean()) / y.std(), trace))
+        stopped = True
+    return {"trace": trace.points, "stopped": stopped}
+
+
+if __name__ == "__main__":
+    kind, *arguments = sys.argv[1:]
+    result = (globals().get(kind) or getattr(_library("stratagp"), kind))(*arguments)
+    result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps(result))

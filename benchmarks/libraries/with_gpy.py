@@ -1,0 +1,39 @@
+import GPy
+import numpy as np
+from scipy.optimize import minimize
+
+from benchmarks.problems import NOISE, PEER_INDUCING, kmeans
+
+
+def _model(kind, X, y, Z):
+    width = X.shape[1]
+    kernel = kind(width, lengthscale=np.full(width, width**0.5), ARD=True)
+    if len(Z):
+        model = GPy.models.SparseGPRegression(X, y[:, None], kernel, Z=Z)
+    else:
+        model = GPy.models.GPRegression(X, y[:, None], kernel)
+    model.likelihood.variance = NOISE
+    return model
+
+
+def step(method, X, y, Z):
+    model = _model(GPy.kern.Matern52 if method == "exact" else GPy.kern.RBF, X, y, Z)
+    start = model.optimizer_array.copy()
+    return lambda: model._objective_grads(start)[0]
+
+
+def fit(method, X, y, trace):
+    if method == "exact":
+        model = _model(GPy.kern.Matern52, X, y, [])
+        model.optimize()
+        return model.predict
+    model = _model(GPy.kern.Matern52, X, y, kmeans(X, PEER_INDUCING[method]))
+    # What model.optimize() runs, which itself takes no callback.
+    minimize(
+        model._objective_grads,
+        model.optimizer_array,
+        jac=True,
+        method="L-BFGS-B",
+        callback=lambda _: trace.tick(model.predict),
+    )
+    return model.predict

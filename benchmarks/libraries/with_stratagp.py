@@ -1,0 +1,126 @@
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+
+import stratagp as sg
+from benchmarks import problems
+from stratagp.layers import InducingPoints, SparseLayer
+from stratagp.models.shallow.exact_tiles import TiledEvidence
+from stratagp.parameters import Gaussian, step_limits
+from stratagp.training.minibatch import ROUND
+from stratagp.training.quasi_newton import loss_and_gradient
+
+ESTIMATORS = {
+    "default": lambda: sg.GPRegressor(),
+    "sparse": lambda: sg.GPRegressor(method="sparse"),
+    "svgp": lambda: sg.GPRegressor(method="svgp"),
+    "deep": lambda: sg.DeepGPRegressor(),
+}
+
+
+def step(method, X, y, Z):
+    """The peers' models: zero mean, no priors, Adam on everything, all inducing points learned."""
+    data, noise = sg.Data.of(X, y), sg.likelihoods.Gaussian(problems.NOISE)
+    rbf, inducing = sg.kernels.RBF(problems.LENGTHSCALE, 1.0), InducingPoints(sg.Parameter(Z, unit=1))
+
+    def layer(outputs, mean, std=1.0):
+        q = Gaussian.standard(len(Z), outputs, std=std, shared=True, natural=False)
+        return SparseLayer(rbf, inducing, q, mean)
+
+    zero = sg.means.Zero()
+    model = {
+        "exact": lambda: sg.models.ExactGP(sg.kernels.Matern52(rbf.lengthscale, 1.0), zero, noise),
+        "sparse": lambda: sg.models.SparseGP(inducing, rbf, zero, noise),
+        "svgp": lambda: sg.models.SVGP(layer(1, zero), noise),
+        "deep": lambda: sg.models.DeepGP([layer(8, sg.means.Identity(), 1e-3), layer(1, zero)], noise),
+    }[method]().initialise(data)
+    steps, loss = np.zeros(step_limits(model).shape[1]), sg.models.Model.loss
+    if method == "exact":
+        evaluate = TiledEvidence(data).evaluator(model)
+        return lambda: evaluate(steps)[0]
+
+    def sparse():
+        with sg.precision():
+            return jax.block_until_ready(loss_and_gradient(loss, steps, model, data))[0]
+
+    trainer = sg.training.Minibatch(batch_size=len(data), rate=0.01)
+    state = trainer.start(model)
+
+    def stochastic():
+        return trainer.advance(loss, state, data).losses[-1] * len(data)
+
+    stochastic.steps = ROUND
+    return sparse if method == "sparse" else stochastic
+
+
+def fit(estimator, name, split, rows, warm=""):
+    """A default fit on raw data, compilation included, and its test scores."""
+    X, y, X_test, y_test = (
+        problems.step_function(int(split))
+        if name == "step"
+        else problems.uci(name, int(split), int(rows) or None)
+    )
+    model, times = ESTIMATORS[estimator](), []
+    for _ in range(2 if warm else 1):
+        start = time.perf_counter()
+        model.fit(X, y)
+        times.append(time.perf_counter() - start)
+    scores = sg.metrics.scores(y_test, model.predict_dist(X_test))
+    return {"cold": times[0], "warm": times[-1], "method": model.method_, **scores}
+
+
+def command_line(rows):
+    """Seconds from process start to a saved model, to predictions, and to the help text."""
+    X, y = problems.uci("concrete", rows=int(rows))[:2]
+    with tempfile.TemporaryDirectory() as folder:
+        table, model = Path(folder, "table.csv"), Path(folder, "model.sgp")
+        header = ",".join([*(f"x{at}" for at in range(X.shape[1])), "y"])
+        np.savetxt(table, np.column_stack([X, y]), "%g", ",", header=header, comments="")
+
+        def median_seconds(*arguments):
+            times = []
+            for _ in range(3):
+                start = time.perf_counter()
+                command = [sys.executable, "-m", "stratagp", *arguments]
+                subprocess.run(command, check=True, capture_output=True)
+                times.append(time.perf_counter() - start)
+            return float(np.median(times))
+
+        return {
+            "fit": median_seconds("fit", table, "--target", "y", "--output", model),
+            "predict": median_seconds("predict", model, table),
+            "help": median_seconds("--help"),
+        }
+
+
+def _simulated(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 8))
+    return X, np.sin(X[:, 0] * X[:, 1]) + X[:, 2] + 0.1 * rng.normal(size=rows)
+
+
+def _measured(job):
+    """Seconds, and the most megabytes that the process held above its level before (Linux)."""
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the recorded peak.
+    before, start = psutil.Process().memory_info().rss, time.perf_counter()
+    job()
+    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    return {"seconds": time.perf_counter() - start, "added_mb": (int(peak) * 1024 - before) / 1e6}
+
+
+def predict_memory(estimator, rows):
+    model = ESTIMATORS[estimator]().fit(*_simulated(1000))
+    X = _simulated(int(rows), 1)[0]
+    return _measured(lambda: model.predict(X, return_std=True))
+
+
+def fit_memory(estimator, rows):
+    X, y = _simulated(int(rows))
+    model = ESTIMATORS[estimator]()
+    return _measured(lambda: model.fit(X, y)) | {"data_mb": (X.nbytes + y.nbytes) / 1e6}

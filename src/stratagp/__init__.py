@@ -1,0 +1,56 @@
+"""Gaussian processes from one layer to many."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package does not import JAX.
+_SUBMODULES = (
+    "kernels",
+    "layers",
+    "likelihoods",
+    "means",
+    "metrics",
+    "models",
+    "parameters",
+    "plots",
+    "priors",
+    "training",
+)
+_HOMES = {
+    "Data": "data",
+    "DeepGPRegressor": "estimators",
+    "GPRegressor": "estimators",
+    "Parameter": "parameters",
+    "Predictive": "predictive",
+    "load": "estimators",
+    "precision": "numerics.scope",
+    "read_table": "tables",
+    "register": "registry",
+    "save": "estimators",
+}
+__all__ = [*_HOMES, *_SUBMODULES]  # noqa: PLE0604
+
+if TYPE_CHECKING:
+    from stratagp import kernels, layers, likelihoods, means, metrics, models  # noqa: F401, I001
+    from stratagp import parameters, plots, priors, training  # noqa: F401
+    from stratagp.data import Data as Data
+    from stratagp.estimators import DeepGPRegressor, GPRegressor, load, save  # noqa: F401
+    from stratagp.numerics.scope import precision as precision
+    from stratagp.parameters import Parameter as Parameter
+    from stratagp.predictive import Predictive as Predictive
+    from stratagp.registry import register as register
+    from stratagp.tables import read_table as read_table
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,139 @@
+"""The command line. Options are declared here; `commands` does the work and is imported on use."""
+
+import sys
+from enum import StrEnum
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stratagp import __version__
+
+app = typer.Typer(
+    help="Gaussian processes: from a table to predictions with honest uncertainty.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+class ModelName(StrEnum):
+    gp = "gp"
+    deep = "deep"
+
+
+def _option(help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, **settings)
+
+
+Table = Annotated[Path, typer.Argument(help="A CSV, TSV, gzipped, Parquet or xlsx file.")]
+Saved = Annotated[Path, typer.Argument(help="A model saved by 'stratagp fit'.")]
+Level = Annotated[float, _option("Probability that an interval holds the target.")]
+Sheet = Annotated[str | None, _option("The sheet of a workbook, if several fit.")]
+Encoding = Annotated[str, _option("Encoding of a text file.", show_default="utf-8")]
+Decimal = Annotated[str | None, _option("Decimal mark, '.' or ',', if the numbers leave it open.")]
+DayFirst = Annotated[
+    bool | None,
+    _option("Order of dates like 01/02/2024, if they leave it open.", "--day-first/--month-first"),
+]
+
+
+def _commands() -> Any:
+    return import_module("stratagp.cli.commands")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"stratagp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, _option("Show the version.", "--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def fit(
+    table: Table,
+    target: Annotated[list[str], _option("Column to predict; repeat for several.")],
+    output: Annotated[Path, _option("File for the model.", "--output", "-o")],
+    model: Annotated[ModelName, _option("One Gaussian process, or a deep one.")] = ModelName.gp,
+    likelihood: Annotated[str, _option("gaussian, or student_t for outliers.")] = "gaussian",
+    ignore: Annotated[list[str] | None, _option("Column to leave out; repeatable.")] = None,
+    categorical: Annotated[list[str] | None, _option("Column of labels; repeatable.")] = None,
+    weight: Annotated[str | None, _option("Column of row weights.")] = None,
+    seed: Annotated[int, _option("Random seed.", min=0, max=2**32 - 1)] = 0,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Fit a model to a table and save it."""
+    source = _commands().Source(table, sheet, encoding, decimal, day_first)
+    roles = target, ignore or [], categorical or [], [weight] if weight else []
+    _commands().fit(source, output, model.value, likelihood, seed, *roles)
+
+
+@app.command()
+def predict(
+    model: Saved,
+    table: Table,
+    output: Annotated[Path | None, _option("CSV file to write.", "--output", "-o")] = None,
+    level: Level = 0.95,
+    keep: Annotated[list[str] | None, _option("Column to copy to the output; repeatable.")] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Print mean, std, lower, upper and outside_range for each row, as CSV."""
+    source = _commands().Source(table, sheet, encoding, decimal, day_first)
+    _commands().predict(model, source, output, level, keep or [])
+
+
+@app.command()
+def evaluate(
+    model: Saved,
+    table: Table,
+    level: Level = 0.95,
+    plot: Annotated[Path | None, _option("Picture to write (.png, .svg or .pdf).")] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Score a model on a table that holds the true targets."""
+    source = _commands().Source(table, sheet, encoding, decimal, day_first)
+    _commands().evaluate(model, source, level, plot)
+
+
+@app.command()
+def inspect(model: Saved) -> None:
+    """Describe a saved model."""
+    _commands().inspect(model)
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, _option("Picture to write.", "--output", "-o")] = Path(
+        "stratagp-demo.png"
+    ),
+) -> None:
+    """Fit the diabetes data, print held-out scores and draw a picture."""
+    _commands().demo(output)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ValueError, MemoryError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        text = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
+        sys.exit(f"error: {' '.join(text.split())}")

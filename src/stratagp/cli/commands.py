@@ -1,0 +1,189 @@
+"""What the commands do. Results go to standard output, and notes to standard error."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stratagp import metrics
+from stratagp.estimators import DeepGPRegressor, GPRegressor, load, save
+from stratagp.estimators.encoding import read_targets
+from stratagp.estimators.regressor import Regressor
+from stratagp.estimators.saving import replacing
+from stratagp.estimators.summary import left_out
+from stratagp.tables import cells, read_table
+from stratagp.tables.names import find_columns, listed
+from stratagp.training import FitError
+
+MODELS = {"gp": GPRegressor, "deep": DeepGPRegressor}
+
+
+def _note(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table's file and the options for reading it."""
+
+    path: Path
+    sheet: str | None
+    encoding: str
+    decimal: str | None
+    day_first: bool | None
+
+    @contextmanager
+    def open(self, expect: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """The table. Errors in the block are about its contents, and get the file's name."""
+        try:
+            options = {name: value for name, value in vars(self).items() if name != "path"}
+            table = read_table(self.path, expect=expect, **options)
+            yield table
+        except (ValueError, FitError) as error:
+            raise ValueError(f"{self.path}: {error}") from error
+        _note(*table.attrs.get("notes", ()))
+
+
+def _check_output(output: Path | None, *inputs: Path) -> None:
+    """Fail before the work is done, and never write over an input."""
+    if output is None:
+        return
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise ValueError(f"{output}: the output must be a file in a folder that exists")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output}: this is an input, and would be overwritten")
+
+
+def _select(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return table.iloc[:, find_columns(names, list(table.columns))]
+
+
+def fit(
+    source: Source,
+    output: Path,
+    model_name: str,
+    likelihood: str,
+    seed: int,
+    targets: list[str],
+    ignored: list[str],
+    categorical: list[str],
+    weight: list[str],
+) -> None:
+    _check_output(output, source.path)
+    model = MODELS[model_name](likelihood=likelihood, random_state=seed)
+    model._check_settings()
+    with source.open(targets + ignored + categorical + weight) as table:
+        y, weights = _select(table, targets), None
+        if weight:
+            column = _select(table, weight).iloc[:, 0]
+            weights = cells.numbers(column)[0]
+            if not (weights >= 0).all():
+                cells.refuse(column, ~(weights >= 0), "is not a weight of zero or more")
+        X = table.drop(columns=_select(table, targets + ignored + weight).columns)
+        for name in _select(X, categorical).columns:
+            X[name] = X[name].astype("category")
+        model.fit(X, y.iloc[:, 0] if len(targets) == 1 else y, weights)
+    save(model, output)
+    _note(*left_out(model.encoder_, model.target_names_, model.fits_))
+    methods = " and ".join(dict.fromkeys(each.method for each in model.fits_))
+    rows, inputs = max(each.rows for each in model.fits_), len(model.encoder_.used)
+    print(f"Saved {output}: {methods} GP, {rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}.")
+
+
+def _input_names(model: Regressor) -> list[str]:
+    return [column.name for column in model.encoder_.used]
+
+
+def _codes(model: Regressor, table: pd.DataFrame) -> np.ndarray:
+    """Read the inputs, and say which cells the model had to do without."""
+    codes = model.encoder_.codes(table, "the model")
+    for what, marked in (
+        ("a missing value", np.isnan(codes)),
+        ("an unseen category", model.encoder_.unseen(codes)),
+    ):
+        if count := marked.any(axis=1).sum():
+            names = listed(np.array(_input_names(model))[marked.any(axis=0)])
+            first = table.index[marked.any(axis=1).argmax()]
+            _note(f"Rows with {what} in {names}: {count:,}, first row {first}. Intervals widen there.")
+    return codes
+
+
+def _as_plain_text(column: pd.Series) -> pd.Series:
+    """Keeps a spreadsheet from running a copied cell as a formula."""
+    text = column.astype("str").fillna("")
+    risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & ~text.str.fullmatch(r"[+-][\d.,]+([eE][+-]?\d+)?")
+    return text.where(~risky, "'" + text)
+
+
+def predict(saved: Path, source: Source, output: Path | None, level: float, keep: list[str]) -> None:
+    _check_output(output, source.path, saved)
+    model = load(saved)
+    with source.open(_input_names(model)) as table:
+        kept, codes = _select(table, keep), _codes(model, table)
+    dist, names = model.predict_codes(codes), model.target_names_
+    statistics = np.stack([dist.mean, dist.std, *dist.interval(level)], axis=-1)
+    prefixes = [f"{name}_" for name in names] if len(names) > 1 else [""]
+    header = [prefix + name for prefix in prefixes for name in ("mean", "std", "lower", "upper")]
+    result = pd.DataFrame(statistics.reshape(len(table), -1), table.index, header)
+    result["outside_range"] = model.encoder_.outside(codes).any(axis=1).astype(int)
+    result = pd.concat([*(_as_plain_text(column) for _, column in kept.items()), result], axis=1)
+    result.columns = _as_plain_text(result.columns.to_series())
+    with replacing(output) if output else nullcontext(sys.stdout) as destination:
+        result.to_csv(destination, index=False, lineterminator="\n")
+
+
+def _print_scores(model: Regressor, codes: np.ndarray, y: np.ndarray, level: float) -> None:
+    dist, Y = model.predict_codes(codes), y.reshape(len(y), -1)
+    for target, name in enumerate(model.target_names_):
+        scores = metrics.scores(np.where(np.arange(Y.shape[1]) == target, Y, np.nan), dist, level)
+        missing = int(np.isnan(Y[:, target]).sum())
+        print(f"{name}: {len(Y) - missing:,} rows" + f", {missing:,} more without a value" * bool(missing))
+        print(f"  RMSE            {scores['rmse']:.6g}")
+        print(f"  log-likelihood  {scores['log_likelihood']:.6g} a row")
+        print(f"  CRPS            {scores['crps']:.6g}")
+        print(f"  coverage        {scores['coverage']:.1%} by the {100 * level:g}% interval")
+
+
+def _draw(model: Regressor, X: Any, y: Any, path: Path) -> None:
+    from stratagp import plots
+
+    with replacing(path) as temporary:
+        plots.overview(model, X, y).savefig(temporary, dpi=120, format=path.suffix[1:] or "png")
+    print(f"Wrote {path}")
+
+
+def evaluate(saved: Path, source: Source, level: float, plot: Path | None) -> None:
+    _check_output(plot, source.path, saved)
+    model = load(saved)
+    with source.open([*_input_names(model), *model.target_names_]) as table:
+        targets = _select(table, model.target_names_)
+        y = read_targets(targets)[0]
+        if (empty := np.isnan(y).all(axis=0)).any():
+            raise ValueError(f"column {listed(targets.columns[empty])} has no values to score")
+        X = table if model.encoder_.named else table.drop(columns=targets.columns)
+        codes = _codes(model, X)
+    _print_scores(model, codes, y, level)
+    if plot:
+        _draw(model, X, y, plot)
+
+
+def inspect(saved: Path) -> None:
+    print(load(saved).summary())
+
+
+def demo(output: Path) -> None:
+    from sklearn.datasets import load_diabetes
+
+    _check_output(output)
+    X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    y, held_out = y.rename("progression"), np.arange(len(y)) % 4 == 0
+    model = GPRegressor().fit(X[~held_out], y[~held_out])
+    print(f"Diabetes data: fitted to {(~held_out).sum()} patients, scored on the others.")
+    _print_scores(model, model.encoder_.codes(X[held_out], "the model"), y[held_out].to_numpy(), 0.95)
+    _draw(model, X[held_out], y[held_out], output)

@@ -1,0 +1,55 @@
+"""Copied rows and row weights, which are one thing: a weight of 3 is three copies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stratagp.data import Data
+
+
+@dataclass(frozen=True)
+class MergedRows:
+    """The distinct rows in a fixed order, so that a fit does not depend on the order given.
+
+    Exact copies agree perfectly, which a likelihood reads as proof that there is no noise. So
+    they pull the prediction with their full weight, but count once while parameters are learned.
+    """
+
+    learning: Data
+    conditioning: Data
+    origin: np.ndarray  # for each given row its distinct row, or -1 if it was left out
+
+    @property
+    def differ(self) -> bool:
+        return not np.array_equal(self.learning.weights, self.conditioning.weights)
+
+
+def _starts(table: np.ndarray) -> np.ndarray:
+    """Marks each row that differs from the one before it."""
+    return np.concatenate([[True], (table[1:] != table[:-1]).any(axis=1)])
+
+
+def merge_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> MergedRows:
+    """Drop rows without a target or a weight, and add up the weights of equal rows."""
+    kept = np.flatnonzero((weights > 0) & ~np.isnan(y))
+    order = kept[np.argsort(X[kept, 0], kind="stable")]
+    if not np.all(np.diff(X[order, 0])):
+        order = kept[np.lexsort([noise[kept], y[kept], *X[kept].T[::-1]])]
+    new_input = _starts(X[order])
+    new_row = new_input | _starts(np.column_stack([y, noise])[order])
+    origin = np.full(len(X), -1)
+    origin[order] = np.cumsum(new_row) - 1
+    total = np.add.reduceat(weights[order], np.flatnonzero(new_row))
+
+    # Rows with one input form a group. Different targets in it are true replicates, and their
+    # counts are evidence; only a factor common to the whole group is due to copying.
+    groups, group = np.flatnonzero(new_input[new_row]), np.cumsum(new_input[new_row]) - 1
+    if np.all((total % 1 == 0) & (total < 2**53)):
+        copies = np.gcd.reduceat(total.astype(np.int64), groups)
+    else:
+        copies = np.maximum.reduceat(total, groups)
+    usual = np.quantile(copies, 0.5, method="higher")
+    first = order[new_row]
+    rows = X[first], y[first]
+    learning = Data.of(*rows, total / np.maximum(copies, usual)[group], noise[first])
+    return MergedRows(learning, Data.of(*rows, total / usual, noise[first]), origin)

@@ -1,0 +1,278 @@
+"""From the user's table to a model's inputs, in two steps.
+
+A table becomes *codes*, one number a cell: the value, days since 1970, or a category's position.
+Codes become *inputs* a chunk at a time, with a column for each category and none missing.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from stratagp.registry import register
+from stratagp.tables import cells
+from stratagp.tables.names import find_columns, listed
+
+MAX_CATEGORIES = 100  # of one column; rarer ones count as missing
+MAX_INPUTS = 2000
+FILLS = 16  # values that stand in for a missing one
+UNSEEN = -1.0  # the code of a category that training did not learn
+
+_ID_NAME = re.compile(
+    r"(^|[\W_])(id|uid|uuid|guid|key|idx|no|nr|#)\.?$|^id[\W_]|^unnamed: \d+$"
+    r"|^(index|row|record|serial|(row|record|serial|sample|case|id)[\W_]?(id|num|number))$",
+    re.IGNORECASE,
+)
+_ADVICE = ", or declare the column categorical"
+
+
+def as_table(X: Any) -> Any:
+    """A pandas frame, or a float array where the input is plain numbers."""
+    if hasattr(X, "columns") and hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    if not isinstance(X, pd.DataFrame):
+        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        if X.dtype.kind in "biuf":
+            return X.astype(float, copy=False)
+        return pd.DataFrame(X).infer_objects()
+    if not len(X):
+        raise ValueError("the table has no rows")
+    return X
+
+
+def _series(table: Any, position: int) -> pd.Series:
+    if isinstance(table, np.ndarray):
+        return pd.Series(table[:, position], name=position, copy=False)
+    return table.iloc[:, position]
+
+
+def _names(table: Any) -> list[str] | None:
+    names = list(getattr(table, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+@register
+@dataclass(frozen=True)
+class Column:
+    """What training learned about one column of the user's table."""
+
+    name: str
+    kind: str  # a `cells.Kind`, or "identifier" or "empty" for a column that is not used
+    levels: tuple[str, ...] = ()
+    unit: str = ""
+    day_first: bool | None = None
+    low: float = 0.0
+    high: float = 0.0
+    typical: Any = None  # the mean of its inputs, which replaces a missing value
+    fills: Any = None  # evenly spaced quantiles of its codes
+    had_missing: bool = False  # If so, one more input says where.
+
+    @property
+    def used(self) -> bool:
+        return self.kind not in ("identifier", "empty")
+
+    @property
+    def width(self) -> int:
+        return (len(self.levels) or 1) + self.had_missing if self.used else 0
+
+    @property
+    def typical_code(self) -> float:
+        """The median, or the most common category."""
+        return float(np.argmax(self.typical) if self.levels else self.fills[FILLS // 2])
+
+    @staticmethod
+    def learn(series: pd.Series, name: str, rows: np.ndarray) -> tuple["Column", np.ndarray]:
+        """Describe a column by its training `rows`, and give the codes of all rows."""
+        column = Column(name, cells.kind_of(series))
+        named_as_id = bool(_ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
+        if named_as_id and column.kind == "number" and _counts_rows(series):
+            return replace(column, kind="identifier"), np.zeros(len(series))
+        if column.kind == "category":
+            labels = cells.labels(series)[rows]
+            counts = labels[labels != ""].value_counts().sort_index().sort_values(
+                ascending=False, kind="stable"
+            )
+            if len(counts) > 1 and (counts.max() == 1 or len(counts) > max(20, counts.sum() / 2)):
+                return replace(column, kind="identifier"), np.zeros(len(series))
+            column = replace(column, levels=tuple(sorted(counts.index[:MAX_CATEGORIES])))
+        column, codes = column._read(series)
+        known = codes[rows][~column.unknown(codes[rows])]
+        if not len(known):
+            return Column(name, "empty"), np.zeros(len(series))
+        counts = np.bincount(known.astype(int)) if column.levels else None
+        return replace(
+            column,
+            low=float(known.min()),
+            high=float(known.max()),
+            typical=known.mean(keepdims=True) if counts is None else counts / len(known),
+            fills=np.quantile(known, (np.arange(FILLS) + 0.5) / FILLS, method="nearest"),
+            had_missing=len(known) < rows.sum(),
+        ), codes
+
+    def _read(self, series: pd.Series) -> tuple["Column", np.ndarray]:
+        """The codes, and this column with the conventions that the cells showed."""
+        if self.kind == "number":
+            values, unit = cells.numbers(series, advice=_ADVICE * (self.fills is None))
+            if unit and self.unit and unit != self.unit:
+                cells.refuse(series, ~np.isnan(values), f"is not in {self.unit!r}, as in training")
+            return replace(self, unit=unit), values
+        if self.kind == "date":
+            values, day_first = cells.days(series, self.day_first)
+            return replace(self, day_first=day_first), values
+        if self.kind == "boolean":
+            return self, cells.truths(series)
+        labels = cells.labels(series)
+        exact = {level: float(code) for code, level in enumerate(self.levels)} | {"": np.nan}
+        lower = [level.lower() for level in self.levels]
+        loose = {level: float(code) for code, level in enumerate(lower) if lower.count(level) == 1}
+        codes = {each: exact.get(each, loose.get(each.lower(), UNSEEN)) for each in labels.unique()}
+        return self, labels.map(codes).to_numpy(float)
+
+    def codes(self, series: pd.Series) -> np.ndarray:
+        return self._read(series)[1]
+
+    def unknown(self, codes: np.ndarray) -> np.ndarray:
+        return np.isnan(codes) | self.unseen(codes)
+
+    def unseen(self, codes: np.ndarray) -> np.ndarray:
+        return (codes == UNSEEN) & bool(self.levels)
+
+    def inputs(self, codes: np.ndarray) -> np.ndarray:
+        unknown, codes = self.unknown(codes)[:, None], codes[:, None]
+        values = codes == np.arange(len(self.levels)) if self.levels else codes
+        values = np.where(unknown, self.typical, values)
+        return np.hstack([values, unknown]) if self.had_missing else values
+
+
+def _counts_rows(series: pd.Series) -> bool:
+    """Whether a column holds whole numbers that hardly ever repeat."""
+    values = pd.to_numeric(series, errors="coerce").dropna()
+    return len(values) > 2 and bool((values % 1 == 0).all()) and values.nunique() > len(values) / 2
+
+
+@register
+@dataclass(frozen=True)
+class Encoder:
+    columns: tuple[Column, ...]
+    named: bool
+
+    @staticmethod
+    def learn(table: Any, rows: np.ndarray) -> tuple["Encoder", np.ndarray]:
+        """An encoder for the training `rows` of a table, and the codes of all its rows."""
+        names, width = _names(table), table.shape[1]
+        if names and (twice := sorted({name for name in names if names.count(name) > 1})):
+            raise ValueError(f"more than one column is named {listed(twice)}")
+        _check_width(width)
+        learned = [
+            Column.learn(_series(table, at), names[at] if names else f"x{at}", rows)
+            for at in range(width)
+        ]
+        encoder = Encoder(tuple(column for column, _ in learned), names is not None)
+        if not encoder.used:
+            kinds = listed(f"{column.name} ({column.kind})" for column in encoder.columns)
+            raise ValueError(f"there is no input column to learn from{': ' * bool(kinds)}{kinds}")
+        _check_width(sum(column.width for column in encoder.columns))
+        return encoder, np.column_stack([codes for column, codes in learned if column.used])
+
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if column.used]
+
+    @property
+    def positions(self) -> dict[int | str, tuple[int, ...]]:
+        """Where each used column lies among the inputs, by its name and by its index."""
+        found: dict[int | str, tuple[int, ...]] = {}
+        end = 0
+        for index, column in enumerate(self.columns):
+            if column.used:
+                start, end = end, end + column.width
+                found[index] = found[column.name] = tuple(range(start, end))
+        return found
+
+    def codes(self, X: Any, owner: str) -> np.ndarray:
+        """Codes of new rows. Frames are matched by column name, anything else by position."""
+        table, used = as_table(X), self.used
+        if self.named and (names := _names(table)):
+            where = find_columns([column.name for column in used], names)
+        elif table.shape[1] != len(self.columns):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting "
+                f"{len(self.columns)} features as input"
+            )
+        else:
+            where = [index for index, column in enumerate(self.columns) if column.used]
+        plain = isinstance(table, np.ndarray) and all(column.kind == "number" for column in used)
+        if plain and not ((table > 1e100) | (table < -1e100)).any():
+            return table[:, where]
+        codes = np.empty((len(table), len(used)))
+        for index, (column, at) in enumerate(zip(used, where, strict=True)):
+            codes[:, index] = column.codes(_series(table, at))
+        return codes
+
+    def _each(self, method: Any, codes: np.ndarray) -> np.ndarray:
+        return np.column_stack(list(map(method, self.used, codes.T)))
+
+    def inputs(self, codes: np.ndarray) -> np.ndarray:
+        plain = not any(column.levels or column.had_missing for column in self.used)
+        return codes if plain and not np.isnan(codes).any() else self._each(Column.inputs, codes)
+
+    def unknown(self, codes: np.ndarray) -> np.ndarray:
+        """Cells that are missing or hold an unseen category."""
+        return np.isnan(codes) | self.unseen(codes)
+
+    def unseen(self, codes: np.ndarray) -> np.ndarray:
+        return (codes == UNSEEN) & np.array([bool(column.levels) for column in self.used])
+
+    def outside(self, codes: np.ndarray) -> np.ndarray:
+        """Cells beyond the training range of their column, unseen categories included."""
+        low, high = np.transpose([(column.low, column.high) for column in self.used])
+        return (codes < low) | (codes > high)
+
+    def covering(self, codes: np.ndarray) -> "Encoder":
+        """With the training ranges stretched over further rows."""
+        known = iter(np.where(self.unknown(codes), np.nan, codes).T)
+
+        def stretched(column: Column) -> Column:
+            values = np.append(next(known), (column.low, column.high))
+            return replace(column, low=float(np.nanmin(values)), high=float(np.nanmax(values)))
+
+        return replace(self, columns=tuple(stretched(c) if c.used else c for c in self.columns))
+
+    def completions(self, codes: np.ndarray) -> np.ndarray:
+        """(rows, FILLS, columns): each row with its unknown cells set to plausible values."""
+        shuffle = np.random.default_rng(0).permutation
+        fills = np.column_stack([shuffle(column.fills) for column in self.used])
+        return np.where(self.unknown(codes)[:, None], fills, codes[:, None])
+
+
+def _check_width(width: int) -> None:
+    if width > MAX_INPUTS:
+        raise ValueError(
+            f"{width} inputs, counting one for each category, are more than the limit of "
+            f"{MAX_INPUTS}; select columns or reduce them by PCA first"
+        )
+
+
+def read_targets(y: Any) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Targets as floats in their given shape, with NaN where missing, and their names."""
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        y = pd.Series(y) if y.ndim == 1 else pd.DataFrame(y)
+    if isinstance(y, pd.Series):
+        columns = [y if isinstance(y.name, str) else y.rename("y")]
+    else:
+        names = _names(y) or [f"y{at}" for at in range(y.shape[1])]
+        columns = [y.iloc[:, at].rename(name) for at, name in enumerate(names)]
+
+    def read(column: pd.Series) -> np.ndarray:
+        if not pd.api.types.is_numeric_dtype(column) and cells.kind_of(column) == "boolean":
+            return cells.truths(column)
+        return cells.numbers(column, advice=" (a target must be numeric)")[0]
+
+    values = np.column_stack([read(column) for column in columns]).reshape(y.shape)
+    return values, tuple(column.name for column in columns)

@@ -1,0 +1,69 @@
+"""Inducing variables: whatever supplies Kuu and Kuf."""
+
+import abc
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from stratagp.kernels import Kernel
+from stratagp.parameters import Parameter, Value
+from stratagp.parts import spread
+from stratagp.registry import register
+
+
+class Inducing(eqx.Module):
+    @abc.abstractmethod
+    def Kuu(self, kernel: Kernel) -> Float[Array, "m m"]: ...
+
+    @abc.abstractmethod
+    def Kuf(self, kernel: Kernel, X: Array) -> Float[Array, "m n"]: ...
+
+    @abc.abstractmethod
+    def draw(self, kernel: Kernel, key: Array) -> Float[Array, " m"]:
+        """The inducing values of the prior function that `key` picks."""
+
+    def jittered(self, kernel: Kernel, jitter: float) -> tuple[Float[Array, "m m"], Array]:
+        """Kuu with a share of its mean diagonal added to the diagonal, and the amount added."""
+        Kuu = self.Kuu(kernel)
+        nugget = jitter * jnp.trace(Kuu) / len(Kuu)
+        return Kuu + nugget * jnp.eye(len(Kuu)), nugget
+
+
+@register
+class InducingPoints(Inducing):
+    """The function's values at the rows of Z."""
+
+    Z: Value
+
+    def Kuu(self, kernel: Kernel) -> Array:
+        return kernel.gram(self.Z)
+
+    def Kuf(self, kernel: Kernel, X: Array) -> Array:
+        return kernel.cross(self.Z, X)
+
+    def draw(self, kernel: Kernel, key: Array) -> Array:
+        smooth = jax.vmap(lambda z: kernel.cross(z[None], z[None])[0, 0])(self.Z)
+        white = jnp.sqrt(jnp.maximum(kernel.diagonal(self.Z) - smooth, 0))
+        noise = jax.random.normal(jax.random.fold_in(key, 2), white.shape)
+        return kernel.path(key, self.Z) + white * noise
+
+    @staticmethod
+    def among(
+        X: np.ndarray, count: int, relevance: np.ndarray | float = 1.0, seed: int = 0
+    ) -> "InducingPoints":
+        """Up to `count` learnable points that cover X: k-means, with columns weighted by relevance."""
+        from sklearn.cluster import KMeans
+
+        unit = spread(X)
+        # A column of no relevance keeps a little weight, so that the centres can be mapped back.
+        weight = np.maximum(relevance, 1e-3 * (np.max(relevance) or 1.0)) / unit
+        rows = np.random.default_rng(seed).permutation(len(X))[: 20 * count]
+        Z = np.unique(X[rows], axis=0)
+        if len(Z) > count:
+            centre = Z.mean(axis=0)
+            clusters = KMeans(count, n_init=1, max_iter=10, random_state=seed)
+            Z = centre + clusters.fit((Z - centre) * weight).cluster_centers_ / weight
+        return InducingPoints(Parameter(Z, unit=unit))

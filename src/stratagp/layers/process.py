@@ -1,0 +1,115 @@
+"""A Gaussian process once it is conditioned, whether on the data or on inducing values."""
+
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from stratagp.kernels import Kernel
+from stratagp.layers.inducing import Inducing
+from stratagp.means import Mean
+from stratagp.numerics.linalg import covariance_root, inverse_root
+from stratagp.parameters import Gaussian, formula
+from stratagp.registry import register
+
+Outputs = Float[Array, "n outputs"]
+
+
+@register
+class Process(eqx.Module):
+    """With A = whitener · Kuf, each output is mean(x) + scale · g(x), where
+
+        E g = Kufᵀ coefficients        Cov g = Kff − AᵀA + (rootᵀA)ᵀ(rootᵀA).
+
+    The exact GP has the training rows as its inducing points, their noise as the nugget, no root.
+    """
+
+    kernel: Kernel
+    mean: Mean
+    inducing: Inducing
+    coefficients: Any  # (m, outputs)
+    whitener: Any  # (patterns or 1, m, m): WᵀW = (Kuu + nugget)⁻¹
+    nugget: Any  # (patterns or 1, m or 1)
+    root: Any  # (patterns, m, m), or None
+    scale: Any  # broadcasts to (outputs,)
+    pattern: tuple[int, ...] = eqx.field(static=True)  # of each output
+
+    @staticmethod
+    def given(
+        q: Gaussian,
+        kernel: Kernel,
+        mean: Mean,
+        inducing: Inducing,
+        jitter: float,
+        pattern: tuple[int, ...],
+        scale: Any = 1.0,
+    ) -> "Process":
+        """The process whose whitened inducing values follow q."""
+        Kuu, nugget = inducing.jittered(kernel, jitter)
+        W, root = inverse_root(Kuu), jnp.triu(q.root)
+        nugget = nugget.reshape(1, 1)
+        return Process(kernel, mean, inducing, W.T @ q.mean, W[None], nugget, root, scale, pattern)
+
+    def _of_outputs(self, by_pattern: Array) -> Array:
+        return by_pattern[np.asarray(self.pattern) % len(by_pattern)]
+
+    def _parts(self, X: Array) -> tuple[Outputs, list[tuple[int, Array]]]:
+        """The mean, and the signed factors of the change in covariance."""
+        Kuf = self.inducing.Kuf(self.kernel, X)
+        mean = self.mean(X) + self.scale * (self.coefficients.T @ Kuf).T
+        factors = [(-1, A := jnp.stack([W @ Kuf for W in self.whitener]))]
+        if self.root is not None:
+            factors.append((1, jnp.stack([R.T @ A[0] for R in self.root])))
+        return mean, factors
+
+    @formula
+    def marginals(self, X: Array) -> tuple[Outputs, Outputs]:
+        """Mean and variance at each row."""
+        mean, factors = self._parts(X)
+        variance = self.kernel.diagonal(X) + sum(s * jnp.sum(F**2, axis=1) for s, F in factors)
+        return mean, self.scale**2 * jnp.maximum(self._of_outputs(variance), 0).T
+
+    @formula
+    def joint(self, X: Array) -> tuple[Outputs, Float[Array, "outputs n n"]]:
+        """Mean, and each output's covariance between the rows."""
+        mean, factors = self._parts(X)
+        covariance = self.kernel.gram(X) + sum(sign * F.mT @ F for sign, F in factors)
+        diagonal = jnp.eye(len(X), dtype=bool)
+        covariance = jnp.where(diagonal, jnp.maximum(covariance, 0), covariance)
+        return mean, jnp.reshape(self.scale**2, (-1, 1, 1)) * self._of_outputs(covariance)
+
+    @formula
+    def draw(self, keys: Array, X: Array) -> Float[Array, "draws n outputs"]:
+        """Exact joint draws at the rows of X, one for each key."""
+        mean, covariance = self.joint(X)
+        roots = jax.lax.map(covariance_root, covariance)
+        noise = jax.vmap(lambda key: jax.random.normal(key, mean.shape))(keys)
+        return mean + jnp.einsum("dij,sjd->sid", roots, noise)
+
+    @formula
+    def path(self, key: Array, X: Array) -> Outputs:
+        """The function that `key` picks, at X: a prior function corrected by Matheron's rule."""
+        Kuf = self.inducing.Kuf(self.kernel, X)
+
+        def one_output(key: Array, output: Array) -> Array:
+            prior_key, noise_key = jax.random.split(key)
+            noise = jax.random.normal(noise_key, (2, len(Kuf)))
+            group = jnp.asarray(self.pattern)[output]
+            W, nugget = (each[group % len(each)] for each in (self.whitener, self.nugget))
+            white = -W @ (self.inducing.draw(self.kernel, prior_key) + jnp.sqrt(nugget) * noise[0])
+            if self.root is not None:
+                white += self.root[group] @ noise[1]
+            return self.kernel.path(prior_key, X) + (white @ W) @ Kuf
+
+        outputs = len(self.pattern)
+        paths = jax.vmap(one_output)(jax.random.split(key, outputs), jnp.arange(outputs))
+        return self.mean(X) + self.scale * (self.coefficients.T @ Kuf + paths).T
+
+    def prior(self) -> "Process":
+        """The same process before it saw anything."""
+        blank = np.zeros(self.coefficients.shape), np.zeros(self.whitener.shape)
+        return replace(self, coefficients=blank[0], whitener=blank[1], root=None)

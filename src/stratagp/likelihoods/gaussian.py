@@ -1,0 +1,62 @@
+"""Gaussian noise, for which every expectation has a closed form."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtr
+from jaxtyping import Array
+
+from stratagp.data import Data
+from stratagp.likelihoods.base import Latent, Likelihood
+from stratagp.parameters import Parameter, Value, formula
+from stratagp.parts import Scales, learned, positive
+from stratagp.registry import register
+
+
+def normal_log_prob(residual: Array, variance: Array) -> Array:
+    return -(jnp.log(2 * math.pi * variance) + residual**2 / variance) / 2
+
+
+@register
+class Gaussian(Likelihood):
+    """y = f + noise of the given variance, in the target's squared units."""
+
+    variance: Value = learned()
+
+    def log_prob(self, y: Array, f: Latent) -> Array:
+        return normal_log_prob(y - f[0], self.variance)
+
+    def moments(self, f: Latent) -> tuple[Array, Array]:
+        return f[0], self.variance
+
+    def cdf(self, y: Array, f: Latent) -> Array:
+        return ndtr((y - f[0]) / jnp.sqrt(self.variance))
+
+    def sample(self, key: Array, f: Latent) -> Array:
+        return f[0] + jnp.sqrt(self.variance) * jax.random.normal(key)
+
+    @formula
+    def expected_log_prob(self, y: Array, mean: Latent, variance: Latent) -> Array:
+        return self.log_prob(y, mean) - variance[0] / (2 * self.variance)
+
+    @formula
+    def predictive_log_prob(self, y: Array, mean: Latent, variance: Latent) -> Array:
+        return normal_log_prob(y - mean[0], variance[0] + self.variance)
+
+    @formula
+    def predictive_cdf(self, y: Array, mean: Latent, variance: Latent) -> Array:
+        return ndtr((y - mean[0]) / jnp.sqrt(variance[0] + self.variance))
+
+    @formula
+    def predictive_moments(self, mean: Latent, variance: Latent) -> tuple[Array, Array]:
+        return mean[0], variance[0] + self.variance
+
+    def precisions(self, data: Data, jitter: Array | float) -> tuple[Array, Array]:
+        """r = weight / noise for each row and pattern, and Σ weight · ln(2π noise) over targets."""
+        noise = self.variance + data.noise + jitter
+        constants = jnp.sum(data.weights * jnp.log(2 * math.pi * noise), axis=0)
+        return data.weights / noise, jnp.sum(constants[jnp.asarray(data.pattern)])
+
+    def defaults(self, scales: Scales) -> dict[str, Parameter]:
+        return {"variance": positive(scales.variance / 10, lowest=1e-8, highest=1e3)}

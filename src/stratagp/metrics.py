@@ -1,0 +1,41 @@
+"""Scores of a `Predictive` against true targets. Missing targets are left out of each mean."""
+
+from typing import Any
+
+import numpy as np
+
+from stratagp.predictive import Predictive
+
+
+def _mean(values: np.ndarray, y: np.ndarray) -> float:
+    if np.isnan(y).all():
+        raise ValueError("there are no targets to score")
+    return float(values[~np.isnan(y)].mean())
+
+
+def rmse(y: Any, dist: Predictive) -> float:
+    """Root mean squared error of the predictive mean."""
+    y = dist.aligned(y)
+    return _mean((y - dist.mean) ** 2, y) ** 0.5
+
+
+def log_likelihood(y: Any, dist: Predictive) -> float:
+    """Mean log density, in nats a row; higher is better."""
+    return _mean(dist.log_prob(y), dist.aligned(y))
+
+
+def crps(y: Any, dist: Predictive) -> float:
+    """Mean continuous ranked probability score, in the target's units; lower is better."""
+    return _mean(dist.crps(y), dist.aligned(y))
+
+
+def coverage(y: Any, dist: Predictive, level: float = 0.95) -> float:
+    """The share of targets inside the central interval; it should be near `level`."""
+    y, (low, high) = dist.aligned(y), dist.interval(level)
+    return _mean((low <= y) & (y <= high), y)
+
+
+def scores(y: Any, dist: Predictive, level: float = 0.95) -> dict[str, float]:
+    """All four, by name."""
+    plain = {score.__name__: score(y, dist) for score in (rmse, log_likelihood, crps)}
+    return plain | {"coverage": coverage(y, dist, level)}

@@ -1,0 +1,125 @@
+"""What every model and every posterior offers."""
+
+import abc
+import functools
+from collections.abc import Callable
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from stratagp.data import Data
+from stratagp.layers import Process
+from stratagp.layers.process import Outputs
+from stratagp.likelihoods import Likelihood
+from stratagp.numerics.scope import compiled
+from stratagp.parameters import formula, log_prior
+from stratagp.parts import Part
+from stratagp.registry import register
+
+Mixture = Float[Array, "n components outputs"]
+
+
+class Posterior(eqx.Module):
+    """The latent function given the data, factorised once and ready for any number of queries."""
+
+    likelihood: Likelihood
+
+    @property
+    @abc.abstractmethod
+    def processes(self) -> tuple[Process, ...]:
+        """The layers, from the input on."""
+
+    @property
+    def components(self) -> int:
+        """How many Gaussians `mixture` gives for a row."""
+        return 1
+
+    @abc.abstractmethod
+    def mixture(self, X: Array) -> tuple[Mixture, Mixture]:
+        """Each row's marginal, as means and variances of equally weighted Gaussians."""
+
+    @abc.abstractmethod
+    def joint(self, X: Array) -> tuple[Outputs, Float[Array, "outputs n n"]]:
+        """Mean, and each output's covariance between the rows."""
+
+    @abc.abstractmethod
+    def draw(self, keys: Array, X: Array) -> Float[Array, "draws n outputs"]:
+        """Exact joint draws at the rows of X, one for each key."""
+
+    @abc.abstractmethod
+    def path(self, key: Array, X: Array) -> Outputs:
+        """The value at X of the function that `key` picks."""
+
+    @formula
+    def marginals(self, X: Array) -> tuple[Outputs, Outputs]:
+        """Mean and variance at each row."""
+        means, variances = self.mixture(X)
+        return means.mean(axis=1), variances.mean(axis=1) + means.var(axis=1)
+
+    def sample_function(self, key: Array) -> Callable[[Array], Outputs]:
+        """One function drawn from the posterior, which can be evaluated anywhere."""
+        return functools.partial(self.path, key)
+
+    def prior(self) -> Self:
+        """The same model before it saw the data."""
+        priors = tuple(process.prior() for process in self.processes)
+        return eqx.tree_at(lambda posterior: posterior.processes, self, priors)
+
+
+class Model(eqx.Module):
+    @abc.abstractmethod
+    def objective(self, data: Data, key: Array | None = None) -> Array:
+        """The log evidence, or a lower bound on it."""
+
+    @abc.abstractmethod
+    def condition(self, data: Data) -> Posterior: ...
+
+    @compiled
+    def loss(self, data: Data, key: Array | None = None) -> Array:
+        """What trainers minimise: minus the objective and the parameters' log prior."""
+        return -self.objective(data, key) - log_prior(self)
+
+    def initialise(self, data: Data) -> Self:
+        """A copy in which each parameter that was left out starts from the data."""
+        used = data.take(data.weights.any(axis=1))
+        scales = self.likelihood.scales(used.X, used.y)  # type: ignore[attr-defined]
+
+        def start(node: object) -> object:
+            return node.initialise(scales) if isinstance(node, Part) else node
+
+        return jax.tree.map(start, self, is_leaf=lambda node: isinstance(node, Part))
+
+
+@register
+class ShallowPosterior(Posterior):
+    process: Process
+
+    @property
+    def processes(self) -> tuple[Process, ...]:
+        return (self.process,)
+
+    @formula
+    def mixture(self, X: Array) -> tuple[Mixture, Mixture]:
+        mean, variance = self.process.marginals(X)
+        return mean[:, None], variance[:, None]
+
+    def joint(self, X: Array) -> tuple[Outputs, Array]:
+        return self.process.joint(X)
+
+    def draw(self, keys: Array, X: Array) -> Array:
+        return self.process.draw(keys, X)
+
+    def path(self, key: Array, X: Array) -> Outputs:
+        return self.process.path(key, X)
+
+
+def expected_log_likelihood(
+    likelihood: Likelihood, data: Data, mean: Outputs, variance: Outputs
+) -> Array:
+    """Σ weight · E ln p(y | f), where each output has `likelihood.latents` adjacent columns of f."""
+    shape = (*data.y.shape[:2], likelihood.latents)
+    each = jax.vmap(jax.vmap(likelihood.expected_log_prob))
+    return jnp.sum(data.output_weights * each(data.y, mean.reshape(shape), variance.reshape(shape)))

@@ -1,0 +1,127 @@
+"""The doubly stochastic deep Gaussian process of Salimbeni and Deisenroth (2017)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from stratagp.data import Data
+from stratagp.layers import Process, SparseLayer
+from stratagp.layers.process import Outputs
+from stratagp.likelihoods import Likelihood
+from stratagp.models.base import Mixture, Model, Posterior, expected_log_likelihood
+from stratagp.numerics.quadrature import normal_points
+from stratagp.parameters import formula
+from stratagp.registry import register
+
+COMPONENTS = 32
+
+
+def _next_input(hidden: Array, X: Array, input_skip: bool) -> Array:
+    return jnp.hstack([hidden, X]) if input_skip else hidden
+
+
+def _top_input(hidden: Sequence[Any], X: Array, noises: Sequence[Array], input_skip: bool) -> Array:
+    """Pass X through the hidden layers, each row drawn from its marginal by the given noise."""
+    inputs = X
+    for layer, noise in zip(hidden, noises, strict=True):
+        mean, variance = layer.marginals(inputs)
+        inputs = _next_input(mean + jnp.sqrt(variance) * noise, X, input_skip)
+    return inputs
+
+
+@register
+class DeepGP(Model):
+    """Layers in sequence. With `input_skip`, each later one also sees X, after the hidden values."""
+
+    layers: tuple[SparseLayer, ...] = eqx.field(converter=tuple)
+    likelihood: Likelihood
+    input_skip: bool = eqx.field(default=False, static=True)
+
+    @formula
+    def objective(self, data: Data, key: Array | None = None) -> Array:
+        """An unbiased estimate of the bound, from one draw a row through the hidden layers."""
+        *hidden, top = self.layers
+        if key is None:
+            raise ValueError("the deep GP's bound is estimated by sampling, so it needs a key")
+        widths = [layer.q.mean.shape[1] for layer in hidden]
+        noise = jax.random.normal(key, (len(data), sum(widths)))
+        noises = jnp.split(noise, np.cumsum(widths, dtype=int), axis=1)[:-1]
+        marginals = top.marginals(_top_input(hidden, data.X, noises, self.input_skip))
+        kl = sum(layer.kl() for layer in self.layers)
+        return expected_log_likelihood(self.likelihood, data, *marginals) - kl
+
+    @formula
+    def condition(self, data: Data | None = None) -> "DeepPosterior":
+        """q(u) already holds what training learned from the data."""
+        widths = [layer.q.mean.shape[1] for layer in self.layers[:-1]]
+        points = normal_points(COMPONENTS, sum(widths)) if widths else np.zeros((1, 0))
+        processes = tuple(layer.condition() for layer in self.layers)
+        return DeepPosterior(self.likelihood, processes, points, self.input_skip)
+
+
+@register
+class DeepPosterior(Posterior):
+    layers: tuple[Process, ...]
+    points: Any  # (components, hidden widths): noise shared by all rows, so none affects another
+    input_skip: bool = eqx.field(static=True)
+
+    @property
+    def processes(self) -> tuple[Process, ...]:
+        return self.layers
+
+    @property
+    def components(self) -> int:
+        return len(self.points)
+
+    def _top_inputs(self, X: Array) -> Array:
+        hidden = self.layers[:-1]
+        ends = np.cumsum([len(layer.pattern) for layer in hidden], dtype=int)
+
+        def through(point: Array) -> Array:
+            return _top_input(hidden, X, jnp.split(point, ends)[:-1], self.input_skip)
+
+        return jax.vmap(through)(self.points)
+
+    @formula
+    def mixture(self, X: Array) -> tuple[Mixture, Mixture]:
+        means, variances = jax.lax.map(self.layers[-1].marginals, self._top_inputs(X))
+        return means.swapaxes(0, 1), variances.swapaxes(0, 1)
+
+    def _compose(self, value: Callable[..., Array], depth: int, key: Array, X: Array) -> Array:
+        """What follows the first `depth` layers, each evaluated as `value(layer, key, inputs)`."""
+        inputs = X
+        for index, layer in enumerate(self.layers[:depth]):
+            skip = self.input_skip and index < len(self.layers) - 1
+            inputs = _next_input(value(layer, jax.random.fold_in(key, index), inputs), X, skip)
+        return inputs
+
+    @formula
+    def draw(self, keys: Array, X: Array) -> Array:
+        return jax.lax.map(lambda key: self._compose(_draw, len(self.layers), key, X), keys)
+
+    @formula
+    def path(self, key: Array, X: Array) -> Outputs:
+        return self._compose(Process.path, len(self.layers), key, X)
+
+    @formula
+    def joint(self, X: Array) -> tuple[Outputs, Array]:
+        """Correlations from 128 fixed draws of the hidden layers, around the usual marginals."""
+        mean, variance = self.marginals(X)
+
+        def add(total: Array, key: Array) -> tuple[Array, None]:
+            centre, covariance = self.layers[-1].joint(self._compose(_draw, -1, key, X))
+            return total + covariance + jnp.einsum("id,jd->dij", centre - mean, centre - mean), None
+
+        zero = jnp.zeros((mean.shape[1], len(X), len(X)))
+        total = jax.lax.scan(add, zero, jax.random.split(jax.random.key(0), 128))[0]
+        stretch = jnp.sqrt(variance.T / jnp.maximum(jnp.diagonal(total, axis1=1, axis2=2), 1e-300))
+        return mean, stretch[:, :, None] * total * stretch[:, None, :]
+
+
+def _draw(layer: Process, key: Array, X: Array) -> Outputs:
+    return layer.draw(key[None], X)[0]

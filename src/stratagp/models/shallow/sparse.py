@@ -1,0 +1,46 @@
+"""The collapsed sparse Gaussian process of Titsias (2009)."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from stratagp import layers, means
+from stratagp.data import Data
+from stratagp.kernels import Kernel, Matern52
+from stratagp.likelihoods import Gaussian
+from stratagp.models.base import Model, ShallowPosterior
+from stratagp.parameters import formula
+from stratagp.registry import register
+
+CHUNK = 1024
+JITTER = 1e-10  # a share of the prior variance, added to Kuu and to the noise
+
+
+@register
+class SparseGP(Model):
+    inducing: layers.Inducing
+    kernel: Kernel = eqx.field(default_factory=Matern52)
+    mean: means.Mean = eqx.field(default_factory=means.Constant)
+    likelihood: Gaussian = eqx.field(default_factory=Gaussian)
+
+    def terms(self, rows: Data) -> layers.Terms:
+        variance = self.kernel.diagonal(rows.X)[:, None]
+        precision, constant = self.likelihood.precisions(rows, JITTER / 100 * variance)
+        r, residual = precision[:, np.asarray(rows.pattern)], rows.y - self.mean(rows.X)
+        constant += jnp.sum(r * (residual**2 + variance))
+        return layers.Terms(self.inducing.Kuf(self.kernel, rows.X), precision, r * residual, constant)
+
+    def _statistics(self, data: Data) -> layers.Statistics:
+        Kuu = self.inducing.jittered(self.kernel, JITTER)[0]
+        return layers.sum_statistics(SparseGP.terms, self, Kuu, data.chunks(CHUNK))
+
+    @formula
+    def objective(self, data: Data, key: Array | None = None) -> Array:
+        return layers.collapsed_bound(self._statistics(data), data.pattern)
+
+    @formula
+    def condition(self, data: Data) -> ShallowPosterior:
+        q = layers.collapsed_posterior(self._statistics(data), data.pattern)
+        process = layers.Process.given(q, self.kernel, self.mean, self.inducing, JITTER, data.pattern)
+        return ShallowPosterior(self.likelihood, process)

@@ -1,0 +1,1 @@
+"""Precision, factorisations and their derivatives, distances, quadrature and padding."""

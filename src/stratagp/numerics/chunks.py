@@ -1,0 +1,38 @@
+"""Padding to a few sizes and evaluation in chunks, which bound compilations and memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def padded_size(rows: int) -> int:
+    """The next of eight sizes an octave, at least 32 apart."""
+    step = max(32, 2 ** (rows.bit_length() - 4))
+    return max(1, -(-rows // step)) * step
+
+
+def pad_rows(array: np.ndarray, size: int) -> np.ndarray:
+    """Repeat the last row, which keeps everything computed from the padding finite."""
+    extra = size - len(array)
+    return np.concatenate([array, np.repeat(array[-1:], extra, axis=0)]) if extra else array
+
+
+def chunk_size(rows: int, numbers_a_row: int) -> int:
+    """Rows that keep an intermediate near 8 MB, or fewer when there are only a few."""
+    full = 2 ** int(np.clip(np.log2(2**20 / numbers_a_row), 7, 13))
+    return min(full, next((size for size in (8, 256) if rows <= size), full))
+
+
+def map_rows(function: Callable[..., Any], *arrays: np.ndarray, numbers_a_row: int) -> Any:
+    """Apply a function of rows to equal, padded chunks and join what it returns."""
+    rows = len(arrays[0])
+    size, results = chunk_size(rows, numbers_a_row), None
+    for start in range(0, rows, size):
+        chunk = function(*(pad_rows(array[start : start + size], size) for array in arrays))
+        if results is None:
+            results = jax.tree.map(lambda part: np.empty((rows, *part.shape[1:])), chunk)
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
+            whole[start : start + size] = np.asarray(part)[: rows - start]
+    return results

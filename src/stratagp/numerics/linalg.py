@@ -1,0 +1,86 @@
+"""Factorisations and quadratic forms, with derivatives that never pass through a Cholesky."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+
+Square = Float[Array, "m m"]
+
+
+def add_diagonal(matrix: Array, diagonal: Array | float) -> Array:
+    return matrix + jnp.eye(matrix.shape[-1]) * diagonal
+
+
+def _inverse_root(matrix: Square) -> Square:
+    root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return solve_triangular(root, jnp.eye(len(root)), lower=True)
+
+
+@jax.custom_jvp
+def inverse_root(matrix: Square) -> Square:
+    """W = L⁻¹ for matrix = LLᵀ, so that products with W take the place of triangular solves."""
+    return _inverse_root(matrix)
+
+
+@inverse_root.defjvp
+def _inverse_root_jvp(primals: tuple[Square], tangents: tuple[Square]) -> tuple[Square, Square]:
+    W, (tangent,) = inverse_root(*primals), tangents
+    return W, -half_lower(W @ ((tangent + tangent.T) / 2) @ W.T) @ W
+
+
+def half_lower(matrix: Square) -> Square:
+    """The lower triangle with its diagonal halved: dL = L · half_lower(L⁻¹ dK L⁻ᵀ)."""
+    return jnp.tril(matrix) * (1 - jnp.eye(len(matrix)) / 2)
+
+
+@jax.custom_jvp
+def log_det_and_quadratic(B: Square, z: Float[Array, "m d"]) -> tuple[Array, Array]:
+    """ln|B| and Σ_d z_dᵀ B⁻¹ z_d for a positive definite B."""
+    root = jax.lax.linalg.cholesky(B, symmetrize_input=False)
+    white = solve_triangular(root, z, lower=True)
+    return 2 * jnp.sum(jnp.log(jnp.diagonal(root))), jnp.sum(white**2)
+
+
+@log_det_and_quadratic.defjvp
+def _log_det_and_quadratic_jvp(
+    primals: tuple[Square, Array], tangents: tuple[Square, Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    (B, z), (dB, dz) = primals, tangents
+    W = inverse_root(B)
+    white = W @ z
+    alpha = W.T @ white
+    values = -2 * jnp.sum(jnp.log(jnp.diagonal(W))), jnp.sum(white**2)
+    return values, (jnp.sum((W.T @ W) * dB), jnp.sum(alpha * (2 * dz - dB @ alpha)))
+
+
+@jax.custom_vjp
+def column_quadratics(C: Square, K: Float[Array, "m n"]) -> Float[Array, " n"]:
+    """kᵀCk for each column k. C is symmetric, so the way back takes one product and not two."""
+    return jnp.sum(K * (C @ K), axis=0)
+
+
+def _column_quadratics_forward(C: Square, K: Array) -> tuple[Array, tuple[Array, Array]]:
+    CK = C @ K
+    return jnp.sum(K * CK, axis=0), (K, CK)
+
+
+def _column_quadratics_backward(saved: tuple[Array, Array], bar: Array) -> tuple[Array, Array]:
+    K, CK = saved
+    return (K * bar) @ K.T, 2 * bar * CK
+
+
+column_quadratics.defvjp(_column_quadratics_forward, _column_quadratics_backward)
+
+
+def covariance_root(covariance: Square) -> Square:
+    """A root of a covariance that may be singular, with the least jitter that factorises it."""
+    size = jnp.max(jnp.diagonal(covariance)) + jnp.finfo(covariance.dtype).tiny
+
+    def failed(state: tuple[Array, Array]) -> Array:
+        return jnp.isnan(state[0][-1, -1]) & (state[1] < 1e3)
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.linalg.cholesky(add_diagonal(covariance, state[1] * size)), 10 * state[1]
+
+    return jax.lax.while_loop(failed, attempt, (covariance * jnp.nan, jnp.asarray(1e-12)))[0]

@@ -1,0 +1,64 @@
+"""Priors on parameters, stated in the parameter's own units."""
+
+import abc
+import math
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax.scipy import stats
+from jaxtyping import Array
+
+from stratagp.registry import register
+
+
+class Prior(eqx.Module):
+    family: ClassVar[str] = "prior"
+
+    @abc.abstractmethod
+    def log_prob(self, value: Array) -> Array:
+        """Log density of each element."""
+
+
+@register
+class Normal(Prior):
+    mean: Any
+    std: Any
+
+    def log_prob(self, value: Array) -> Array:
+        return stats.norm.logpdf(value, self.mean, self.std)
+
+
+@register
+class LogNormal(Prior):
+    """The logarithm is normal, around ln(median) with standard deviation `log_std`."""
+
+    median: Any
+    log_std: Any
+
+    def log_prob(self, value: Array) -> Array:
+        z = jnp.log(value / self.median) / self.log_std
+        return -(z**2) / 2 - jnp.log(value * self.log_std * math.sqrt(2 * math.pi))
+
+
+@register
+class Gamma(Prior):
+    shape: Any
+    rate: Any
+
+    def log_prob(self, value: Array) -> Array:
+        return stats.gamma.logpdf(value, self.shape, scale=1 / self.rate)
+
+
+@register
+class Relevance(Prior):
+    """For lengthscales: flat in ln ℓ above `reach`, and `strength` nats dearer per e-fold below.
+
+    An input has to earn a short lengthscale, so irrelevant ones switch off. Not normalised.
+    """
+
+    reach: Any
+    strength: Any
+
+    def log_prob(self, value: Array) -> Array:
+        return -self.strength * jnp.log1p(self.reach / value) - jnp.log(value)

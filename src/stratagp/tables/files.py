@@ -1,0 +1,135 @@
+"""Reading CSV, TSV, gzip, Parquet and xlsx files."""
+
+import csv
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from stratagp.tables.layout import HEAD_ROWS, extract_table, header_score
+from stratagp.tables.names import listed
+
+MAX_CHARACTERS = 2**30  # of a text file or a workbook, once unpacked
+MAX_COLUMNS = 5000
+_SEPARATORS = "\t;|,"  # A comma comes last, since it also turns up inside numbers.
+
+
+def read_table(
+    path: str | Path,
+    *,
+    expect: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str = "utf-8-sig",
+    decimal: str | None = None,
+    day_first: bool | None = None,
+) -> pd.DataFrame:
+    """A file as a frame that estimators accept, indexed by the file's row numbers.
+
+    Cells of text files and workbooks stay text; an estimator types the columns that it uses.
+    `attrs["notes"]` lists rows that were set aside.
+
+    Args:
+        expect: Names of columns that should be there; they pick out the header row and the sheet.
+        sheet: The sheet of a workbook, if several fit.
+        encoding: Of a text file.
+        decimal: "." or ",", if the numbers leave it open.
+        day_first: Whether 01/02/2024 is 1 February, if the dates leave it open.
+    """
+    path = Path(path)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".parquet", ".pq"):
+            table = _read_parquet(path)
+        elif suffix in (".xlsx", ".xlsm"):
+            table = _read_workbook(path, expect, sheet)
+        elif suffix in (".xls", ".ods"):
+            raise ValueError(f"{suffix} files are not read; save the sheet as .xlsx or .csv")
+        else:
+            table = _read_text(path, expect, encoding)
+    except UnicodeError as error:
+        fix = "save it as UTF-8, or name its encoding (--encoding cp1252, utf-16, ...)"
+        raise ValueError(f"not text in {encoding.removesuffix('-sig')}; {fix}") from error
+    except (EOFError, KeyError, csv.Error, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"damaged, or not a {suffix or 'text'} file: {error}") from error
+    except LookupError as error:
+        raise ValueError(str(error)) from error
+    if table.empty:
+        raise ValueError("the table has a header but no rows")
+    table.attrs |= {"decimal": decimal, "day_first": day_first}
+    return table
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    table = pd.read_parquet(path)
+    table = table.reset_index(drop=not any(table.index.names)).rename(columns=str)
+    table.attrs = {}
+    return table.set_axis(table.index + 1).dropna(how="all")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_CHARACTERS:
+        raise ValueError("larger than the limit of 1 GiB unpacked; save it as Parquet")
+
+
+def _read_workbook(path: Path, expect: Sequence[str], sheet: str | None) -> pd.DataFrame:
+    with zipfile.ZipFile(path) as archive:
+        _check_size(sum(member.file_size for member in archive.infolist()))
+    sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
+    if sheet is not None and sheet not in sheets:
+        raise ValueError(f"no sheet named {sheet!r}; the sheets are {listed(sheets)}")
+    scores = {name: header_score(grid, expect) for name, grid in sheets.items()}
+    best = [sheet] if sheet else [name for name in scores if scores[name] == max(scores.values())]
+    if len(best) > 1 and scores[best[0]][0]:
+        raise ValueError(f"sheets {listed(best)} could each hold the table; choose one (--sheet)")
+    table = extract_table(sheets[best[0]].fillna(""), expect)
+    table.attrs["likely_decimal"] = table.attrs["likely_decimal"] or "."
+    return table
+
+
+def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding=encoding) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    _check_size(len(text))
+    if not text.strip():
+        raise ValueError("the file is empty")
+    if "\0" in text:
+        raise UnicodeError
+    head = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    widths = {
+        separator: [len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True)]
+        for separator in _SEPARATORS
+    }
+
+    def agreeing_rows(separator: str) -> int:
+        return max(Counter(width for width in widths[separator] if width > 1).values(), default=0)
+
+    separator = max(_SEPARATORS, key=agreeing_rows)
+    separator = separator if agreeing_rows(separator) else ","
+    if (width := max(widths[separator])) > MAX_COLUMNS:
+        raise ValueError(f"{width} columns are more than the limit of {MAX_COLUMNS}")
+    try:
+        grid = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            names=range(width),
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if line := re.search(r"fields in line (\d+)", str(error)):
+            raise ValueError(f"row {line[1]} has more cells than the header has names") from error
+        raise ValueError(f"a quotation mark is left open: {error}") from error
+    table = extract_table(grid, expect)
+    table.attrs["separator"] = separator
+    return table

@@ -1,0 +1,89 @@
+"""Finding the table in a grid of text cells, among titles, units, totals and empty rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from stratagp.tables import cells
+from stratagp.tables.names import name_key
+
+HEAD_ROWS = 200  # The header must be among these.
+_TOTAL = r"(?i)(grand |sub)?(totals?|sum|average):?"
+
+
+def _header_scores(grid: pd.DataFrame, expect: Sequence[str]) -> list[tuple[int, int]]:
+    """For each early row, how many expected names it holds and how many names of any kind."""
+    wanted, head = {name_key(name) for name in expect}, grid.head(HEAD_ROWS).fillna("")
+    rows = [[cell for cell in row if cell.strip()] for row in head.to_numpy()]
+    widest = max(map(len, rows), default=0)
+    matches = [len(wanted.intersection(map(name_key, row))) for row in rows]
+    # Without a match, every row that is more than half full ties, and the first of them wins.
+    return [
+        (count, len(row) if count else 2 * len(row) > widest)
+        for count, row in zip(matches, rows, strict=True)
+    ]
+
+
+def header_score(grid: pd.DataFrame, expect: Sequence[str]) -> tuple[int, int]:
+    """How well the grid's best row serves as a header; grids without a match rank by size."""
+    matches = max(_header_scores(grid, expect), default=(0, 0))[0]
+    return matches, 0 if matches else grid.size
+
+
+def extract_table(grid: pd.DataFrame, expect: Sequence[str]) -> pd.DataFrame:
+    """The rows under the header, named by it and indexed by their row number in the file."""
+    grid = grid.set_axis(grid.index + 1).apply(lambda column: column.str.strip())
+    if grid.empty or not (filled := grid != "").any(axis=None):
+        raise ValueError("the file is empty")
+    remark = grid.iloc[:, 0].str.match(r"```|#( |$)|sep=") & (filled.sum(axis=1) == 1)
+    grid = grid[filled.any(axis=1) & ~remark]
+    if grid.empty:
+        raise ValueError("the file holds only comments")
+    scores = _header_scores(grid, expect)
+    position = scores.index(max(scores))
+    header, body = grid.iloc[position], grid.iloc[position + 1 :]
+    if not max(scores)[0] and cells.holds_value(header[header != ""]).all():
+        raise ValueError(f"row {header.name} holds values; the first row must name the columns")
+    body = body[(body != header).any(axis=1)]  # Joined files repeat their header.
+    table, notes = _named(body, header), []
+    if len(table) > 1 and _is_units_row(table):
+        notes.append(f"Row {table.index[0]} holds units and was skipped.")
+        table = table.iloc[1:]
+    if len(table) > 2 and _is_totals_row(table):
+        notes.append(f"Row {table.index[-1]} holds totals and was skipped.")
+        table = table.iloc[:-1]
+    sample = pd.Series(table.head(1 + 20_000 // table.shape[1]).to_numpy().ravel(), dtype="str")
+    table.attrs = {"notes": notes, "likely_decimal": cells.decimal_mark(sample)}
+    return table
+
+
+def _named(body: pd.DataFrame, header: pd.Series) -> pd.DataFrame:
+    named, used = (header != "").to_numpy(), (body != "").to_numpy()
+    last = np.flatnonzero(named)[-1]
+    if (spilled := used[:, last + 1 :].any(axis=1)).any():
+        raise ValueError(
+            f"row {body.index[spilled.argmax()]} has more cells than the header in row "
+            f"{header.name} has names; is there an unquoted separator inside a value?"
+        )
+    # Exports of a data frame leave the first column, their row labels, without a name.
+    names = [name or (f"column {at + 1}" if at else "index") for at, name in enumerate(header)]
+    return body.set_axis(names, axis=1).loc[:, named | used.any(axis=0)]
+
+
+def _is_units_row(table: pd.DataFrame) -> bool:
+    """Words where the rows below have values, and nothing that could be a row of data."""
+    first, below = table.iloc[0], table.iloc[1:50]
+    if cells.holds_value(first[~first.isin(["1", "1/s", "1/m"])]).any():
+        return False
+    valued = np.array([cells.holds_value(column).any() for _, column in below.items()])
+    blank = first.str.lower().isin(cells.NO_VALUE).to_numpy()
+    recurs = (below == first).any().to_numpy()
+    worded = (valued & ~blank & ~cells.holds_value(first).to_numpy()).any() or (first == "-").all()
+    return bool(worded and not (recurs & ~blank).any())
+
+
+def _is_totals_row(table: pd.DataFrame) -> bool:
+    last = table.iloc[-1]
+    labelled = last.str.fullmatch(_TOTAL).to_numpy(bool)
+    return bool(labelled.any() and not (table.iloc[:-1] == last).loc[:, labelled].any(axis=None))

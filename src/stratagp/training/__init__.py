@@ -1,0 +1,15 @@
+"""Trainers. They see a tree of parameters and a loss of (parameters, batch, key), never a model."""
+
+from stratagp.training.minibatch import Minibatch, MinibatchState
+from stratagp.training.progress import FitError, Progress, Trained
+from stratagp.training.quasi_newton import descend, quasi_newton
+
+__all__ = [
+    "FitError",
+    "Minibatch",
+    "MinibatchState",
+    "Progress",
+    "Trained",
+    "descend",
+    "quasi_newton",
+]

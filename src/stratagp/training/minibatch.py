@@ -1,0 +1,156 @@
+"""Stochastic training: an optax optimiser, with natural gradients where parameters ask for them."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from stratagp.data import Data
+from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
+from stratagp.parameters import Gaussian, Role, move, step_limits
+from stratagp.training.natural import natural_moments, natural_step, with_natural_moments
+from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
+
+_GLOBAL: tuple[Role] = ("global",)
+_ADAM = optax.scale_by_adam(b2=0.99)
+ROUND = 100  # steps in one compiled call
+
+
+class MinibatchState(NamedTuple):
+    """All that training needs to go on. It holds NumPy arrays only, and can be pickled."""
+
+    start: Any
+    steps: Any  # of the global parameters, from `start`
+    moments: list[Gaussian]
+    optimiser: Any
+    seed: int
+    losses: tuple[float, ...]  # mean loss a row in each round so far
+
+    @property
+    def parameters(self) -> Any:
+        return with_natural_moments(move(self.start, self.steps, _GLOBAL), self.moments)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _round(
+    loss: Loss,
+    optimiser: Any,
+    batch_size: int,
+    start: Any,
+    carry: Any,
+    limits: Array,
+    data: Data,
+    rows: Array,
+    rates: Array,
+    seed: Array,
+) -> tuple[Any, Array]:
+    def batch_loss(steps: Array, moments: list[Gaussian], batch: Data, key: Array) -> Array:
+        return loss(with_natural_moments(move(start, steps, _GLOBAL), moments), batch, key)
+
+    def step(carry: Any, inputs: tuple[Array, Array, Array]) -> tuple[Any, Array]:
+        (steps, moments, inner), (key, chosen, (rate, natural_rate)) = carry, inputs
+        batch = data
+        if batch_size < len(data):
+            batch = data.take(chosen)
+            batch = replace(batch, weights=batch.weights * (rows / batch_size))
+        value, (slope, slopes) = jax.value_and_grad(batch_loss, (0, 1))(steps, moments, batch, key)
+        direction, inner = optimiser.update(slope, inner, steps)
+        moments = [natural_step(*pair, natural_rate) for pair in zip(moments, slopes, strict=True)]
+        return (jnp.clip(steps - rate * direction, *limits), moments, inner), value
+
+    keys = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"), ROUND + 1)
+    chosen = (jax.random.uniform(keys[0], (ROUND, batch_size)) * rows).astype(int)
+    return jax.lax.scan(step, carry, (keys[1:], chosen, rates))
+
+
+@dataclass(frozen=True)
+class Minibatch:
+    """Trains at a constant rate until the loss levels off, then lets the rate fall to zero.
+
+    Args:
+        batch_size: Rows a step; smaller data are used whole.
+        rate: Multiplies the optimiser's direction.
+        natural_rate: The share of the way to their optimum that natural parameters move a step.
+        optimiser: An optax transformation without a learning rate; Adam by default.
+        tolerance: The loss has levelled off when 1,000 steps gain under this many nats a row.
+        max_steps: A ceiling, the falling rate included.
+    """
+
+    batch_size: int = 512
+    rate: float = 0.02
+    natural_rate: float = 0.1
+    optimiser: Any = field(default=_ADAM, repr=False)
+    tolerance: float = 0.005
+    max_steps: int = 10_000
+
+    def start(self, parameters: Any, seed: int = 0) -> MinibatchState:
+        parameters = to_numpy(parameters)
+        steps = np.zeros(step_limits(parameters, _GLOBAL).shape[1])
+        with precision():
+            inner = to_numpy(self.optimiser.init(steps))
+        return MinibatchState(parameters, steps, natural_moments(parameters), inner, seed, ())
+
+    def advance(
+        self, loss: Loss, state: MinibatchState, data: Data, pace: Any = 1.0
+    ) -> MinibatchState:
+        """One round of steps, with the rates multiplied by `pace`: a number, or one a step."""
+        padded = data.padded()
+        limits, total = step_limits(state.start, _GLOBAL), data.output_weights.sum()
+        seed = np.array([state.seed, len(state.losses)], np.uint32)
+        # A round that fails is taken again with shorter steps.
+        for caution in (1.0, 0.1, 0.01):
+            rates = np.outer(caution * pace * np.ones(ROUND), (self.rate, self.natural_rate))
+            fixed = loss, self.optimiser, self.batch_size, state.start
+            with precision(), one_blas_thread:
+                result = _round(*fixed, state[1:4], limits, padded, len(data), rates, seed)
+                (steps, moments, inner), values = result = to_numpy(result)
+            if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result)):
+                losses = (*state.losses, float(values.mean() / total))
+                return MinibatchState(state.start, steps, moments, inner, state.seed, losses)
+        raise FitError
+
+    def has_levelled_off(self, state: MinibatchState) -> bool:
+        window = max(3, len(state.losses) // 5)
+        if len(state.losses) < 2 * window:
+            return False
+        before, after = np.reshape(state.losses[-2 * window :], (2, window)).mean(axis=1)
+        return bool(before - after < self.tolerance * window * ROUND / 1000)
+
+    def fit(
+        self,
+        loss: Loss,
+        parameters: T,
+        data: Data,
+        *,
+        seed: int = 0,
+        progress: Progress | None = None,
+    ) -> Trained[T]:
+        """Minimise `loss(parameters, batch, key)`; a batch's weights are scaled up to all rows."""
+        state, progress = self.start(parameters, seed), progress or Progress()
+
+        def run(pace: Any) -> None:
+            nonlocal state
+            state = self.advance(loss, state, data, pace)
+            progress.update(ROUND * len(state.losses), state.losses[-1])
+
+        status: Status = "step limit"
+        try:
+            while not progress.interrupted and len(state.losses) < 0.7 * self.max_steps // ROUND:
+                run(1.0)
+                if self.has_levelled_off(state):
+                    status = "converged"
+                    break
+            falling = max(1, int(0.3 / 0.7 * len(state.losses)))
+            for pace in np.linspace(1, 0, falling * ROUND).reshape(falling, ROUND):
+                if not progress.interrupted:
+                    run(pace)
+        except KeyboardInterrupt:
+            progress.interrupted = True
+        status = "interrupted" if progress.interrupted else status
+        value = state.losses[-1] * data.output_weights.sum() if state.losses else np.inf
+        return Trained(state.parameters, value, ROUND * len(state.losses), status)

@@ -1,0 +1,65 @@
+"""What trainers report: progress while they run, and their result."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
+
+from jaxtyping import Array
+
+T = TypeVar("T")
+Loss: TypeAlias = Callable[[Any, Any, Any], Array]  # (parameters, batch, key)
+Status: TypeAlias = Literal["converged", "step limit", "interrupted"]
+
+
+class FitError(RuntimeError):
+    """Training found no finite loss to start from."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "the fit has no finite loss: the covariance is not positive definite. Check that "
+            "the kernel is valid, and that fixed noise and variances suit the scale of the data."
+        )
+
+
+@dataclass(frozen=True)
+class Trained(Generic[T]):
+    parameters: T
+    loss: float
+    steps: int
+    status: Status
+
+
+class Progress:
+    """Follows the stages of one fit, and remembers a Ctrl-C so that later stages are skipped.
+
+    As a context manager it shows a status line, on a terminal only and once a fit takes a while.
+    """
+
+    def __init__(self) -> None:
+        self.stage, self.interrupted = "Fitting", False
+        self._show_from = float("inf")
+        self._status: Any = None
+
+    def __enter__(self) -> Self:
+        if sys.stderr is not None and sys.stderr.isatty():
+            self._show_from = time.monotonic() + 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._status is not None:
+            self._status.stop()
+
+    def update(self, steps: int, loss_a_row: float) -> None:
+        if time.monotonic() < self._show_from:
+            return
+        if self._status is None:
+            from rich.console import Console
+
+            self._status = Console(stderr=True).status("")
+            self._status.start()
+        self._status.update(
+            f"{self.stage}: step {steps}, loss {loss_a_row:.4f} a row (Ctrl-C stops and keeps it)"
+        )
