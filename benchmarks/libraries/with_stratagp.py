@@ -47,7 +47,7 @@ def step(method, X, y, Z):
 
     def sparse():
         with sg.precision():
-            return jax.block_until_ready(loss_and_gradient(loss, steps, model, data))[0]
+            return float(loss_and_gradient(loss, steps, model, data)[0])
 
     trainer = sg.training.Minibatch(batch_size=len(data), rate=0.01)
     state = trainer.start(model)

@@ -51,10 +51,14 @@ class Data(eqx.Module):
     def __len__(self) -> int:
         return len(self.X)
 
+    def by_output(self, by_pattern: Any) -> Any:
+        """From (rows, patterns) to (rows, outputs)."""
+        plain = self.pattern == tuple(range(len(self.pattern)))
+        return by_pattern if plain else by_pattern[:, np.asarray(self.pattern)]
+
     @property
     def output_weights(self) -> Any:
-        """The weight of each target: (rows, outputs)."""
-        return self.weights[:, np.asarray(self.pattern)]
+        return self.by_output(self.weights)
 
     def take(self, rows: Any) -> "Data":
         return jax.tree.map(lambda column: column[rows], self)

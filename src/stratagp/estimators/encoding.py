@@ -109,7 +109,7 @@ class Column:
             high=float(known.max()),
             typical=known.mean(keepdims=True) if counts is None else counts / len(known),
             fills=np.quantile(known, (np.arange(FILLS) + 0.5) / FILLS, method="nearest"),
-            had_missing=len(known) < rows.sum(),
+            had_missing=bool(len(known) < rows.sum()),
         ), codes
 
     def _read(self, series: pd.Series) -> tuple["Column", np.ndarray]:

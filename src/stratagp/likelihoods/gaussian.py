@@ -53,10 +53,9 @@ class Gaussian(Likelihood):
         return mean[0], variance[0] + self.variance
 
     def precisions(self, data: Data, jitter: Array | float) -> tuple[Array, Array]:
-        """r = weight / noise for each row and pattern, and Σ weight · ln(2π noise) over targets."""
+        """r = weight / noise and weight · ln(2π noise), for each row and pattern."""
         noise = self.variance + data.noise + jitter
-        constants = jnp.sum(data.weights * jnp.log(2 * math.pi * noise), axis=0)
-        return data.weights / noise, jnp.sum(constants[jnp.asarray(data.pattern)])
+        return data.weights / noise, data.weights * jnp.log(2 * math.pi * noise)
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         return {"variance": positive(scales.variance / 10, lowest=1e-8, highest=1e3)}

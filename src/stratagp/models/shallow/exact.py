@@ -33,20 +33,21 @@ class ExactGP(Model):
     mean: means.Mean = eqx.field(default_factory=means.Constant)
     likelihood: Gaussian = eqx.field(default_factory=Gaussian)
 
-    def row_terms(self, data: Data) -> tuple[Array, Array, Array]:
-        """R^½ for each pattern, z = R^½ (y − mean) for each output, and Σ weight · ln 2πσ²."""
-        unit_weights = replace(data, weights=jnp.ones_like(data.weights))
-        jitter = JITTER * self.kernel.diagonal(data.X)[:, None]
+    def precisions(self, data: Data) -> tuple[Array, Array]:
+        return self.likelihood.precisions(data, JITTER * self.kernel.diagonal(data.X)[:, None])
+
+    def precision_roots(self, data: Data) -> Array:
+        """R^½, as (rows, patterns)."""
         # Two roots, since the slope of one would be infinite at weight zero.
-        root = jnp.sqrt(data.weights) * jnp.sqrt(self.likelihood.precisions(unit_weights, jitter)[0])
-        z = root[:, np.asarray(data.pattern)] * (data.y - self.mean(data.X))
-        return root, z, self.likelihood.precisions(data, jitter)[1]
+        unweighted = self.precisions(replace(data, weights=jnp.ones_like(data.weights)))[0]
+        return jnp.sqrt(data.weights) * jnp.sqrt(unweighted)
 
     @formula
     def objective(self, data: Data, key: Array | None = None) -> Array:
-        """ln p(y) = −½ [Σ weight · ln 2πσ² + ln|B| + zᵀB⁻¹z]."""
-        K = self.kernel.gram(data.X)
-        roots, z, total = self.row_terms(data)
+        """ln p(y) = −½ [Σ weight · ln 2πσ² + ln|B| + zᵀB⁻¹z], with z = R^½ (y − mean)."""
+        K, roots = self.kernel.gram(data.X), self.precision_roots(data)
+        z = data.by_output(roots) * (data.y - self.mean(data.X))
+        total = jnp.sum(data.by_output(self.precisions(data)[1]))
         for root, outputs in zip(roots.T, outputs_of(data.pattern), strict=True):
             log_det, misfit = log_det_and_quadratic(_B(root, K), z[:, outputs])
             total += len(outputs) * log_det + misfit
@@ -54,7 +55,7 @@ class ExactGP(Model):
 
     @formula
     def condition(self, data: Data) -> "ExactPosterior":
-        roots = self.row_terms(data)[0].T
+        roots = self.precision_roots(data).T
         return self.posterior(data, _whiteners(roots, self.kernel.gram(data.X)[None]))
 
     @formula
@@ -63,7 +64,7 @@ class ExactGP(Model):
         residual = data.y - self.mean(data.X)
         solved = jnp.stack([((W @ residual).T @ W).T for W in whitener])
         coefficients = solved[np.asarray(data.pattern), :, np.arange(len(data.pattern))].T
-        precision = self.row_terms(data)[0].T ** 2
+        precision = self.precisions(data)[0].T
         nugget = jnp.where(precision > 0, 1 / precision, 0)
         process = Process(
             self.kernel,
@@ -122,7 +123,7 @@ class ExactPosterior(ShallowPosterior):
         )
         W, kernel = W[np.transpose(pairs)[0]], self.process.kernel
         A = W @ kernel.cross(old.X, new.X)
-        corner = _whiteners(self.model.row_terms(new)[0].T, kernel.gram(new.X) - A.mT @ A)
+        corner = _whiteners(self.model.precision_roots(new).T, kernel.gram(new.X) - A.mT @ A)
         whitener = jnp.block([[W, jnp.zeros_like(A)], [-corner @ (A.mT @ W), corner]])
         return self.model.posterior(jax.tree.map(lambda *two: jnp.vstack(two), old, new), whitener)
 

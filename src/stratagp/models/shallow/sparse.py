@@ -2,7 +2,6 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from stratagp import layers, means
@@ -26,9 +25,9 @@ class SparseGP(Model):
 
     def terms(self, rows: Data) -> layers.Terms:
         variance = self.kernel.diagonal(rows.X)[:, None]
-        precision, constant = self.likelihood.precisions(rows, JITTER / 100 * variance)
-        r, residual = precision[:, np.asarray(rows.pattern)], rows.y - self.mean(rows.X)
-        constant += jnp.sum(r * (residual**2 + variance))
+        precision, log_noise = self.likelihood.precisions(rows, JITTER / 100 * variance)
+        r, residual = rows.by_output(precision), rows.y - self.mean(rows.X)
+        constant = jnp.sum(rows.by_output(log_noise) + r * (residual**2 + variance))
         return layers.Terms(self.inducing.Kuf(self.kernel, rows.X), precision, r * residual, constant)
 
     def _statistics(self, data: Data) -> layers.Statistics:
