@@ -4,7 +4,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import jax
 import numpy as np
 import psutil
 
@@ -27,7 +26,10 @@ ESTIMATORS = {
 def step(method, X, y, Z):
     """The peers' models: zero mean, no priors, Adam on everything, all inducing points learned."""
     data, noise = sg.Data.of(X, y), sg.likelihoods.Gaussian(problems.NOISE)
-    rbf, inducing = sg.kernels.RBF(problems.LENGTHSCALE, 1.0), InducingPoints(sg.Parameter(Z, unit=1))
+    rbf, inducing = (
+        sg.kernels.RBF(problems.LENGTHSCALE, 1.0),
+        InducingPoints(sg.Parameter(Z, unit=1)),
+    )
 
     def layer(outputs, mean, std=1.0):
         q = Gaussian.standard(len(Z), outputs, std=std, shared=True, natural=False)
@@ -38,7 +40,9 @@ def step(method, X, y, Z):
         "exact": lambda: sg.models.ExactGP(sg.kernels.Matern52(rbf.lengthscale, 1.0), zero, noise),
         "sparse": lambda: sg.models.SparseGP(inducing, rbf, zero, noise),
         "svgp": lambda: sg.models.SVGP(layer(1, zero), noise),
-        "deep": lambda: sg.models.DeepGP([layer(8, sg.means.Identity(), 1e-3), layer(1, zero)], noise),
+        "deep": lambda: sg.models.DeepGP(
+            [layer(8, sg.means.Identity(), 1e-3), layer(1, zero)], noise
+        ),
     }[method]().initialise(data)
     steps, loss = np.zeros(step_limits(model).shape[1]), sg.models.Model.loss
     if method == "exact":

@@ -30,7 +30,7 @@ _HOMES = {
     "register": "registry",
     "save": "estimators",
 }
-__all__ = [*_HOMES, *_SUBMODULES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_SUBMODULES]
 
 if TYPE_CHECKING:
     from stratagp import kernels, layers, likelihoods, means, metrics, models  # noqa: F401, I001

@@ -1,4 +1,4 @@
-"""Prior mean functions. Each maps (rows, inputs) to something that broadcasts to (rows, outputs)."""
+"""Prior mean functions. Each maps (rows, inputs) to (rows, outputs) or (rows, 1)."""
 
 import abc
 from typing import ClassVar

@@ -1,7 +1,6 @@
 """Parameters, and the flat, unitless vector through which trainers move them."""
 
 import functools
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, replace
 from typing import Any, Literal, TypeAlias, TypeVar, cast
@@ -34,7 +33,9 @@ def _bounds(bounds: Any) -> Any:
     if bounds is None:
         return None
     lower, upper = bounds
-    return _numbers(-np.inf if lower is None else lower), _numbers(np.inf if upper is None else upper)
+    return _numbers(-np.inf if lower is None else lower), _numbers(
+        np.inf if upper is None else upper
+    )
 
 
 @register
@@ -77,6 +78,10 @@ class Parameter(eqx.Module):
             return (target - self.value) / self.unit
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(target, 0) / self.value)
+
+    def step_limits(self) -> np.ndarray:
+        """The steps that reach the lower and the upper bound."""
+        return np.stack([self.step_to(end) for end in self.bounds or (-np.inf, np.inf)])
 
 
 @register
@@ -172,24 +177,25 @@ def log_prior(tree: Any) -> Array | float:
 
 
 def move(tree: T, steps: Any, roles: Iterable[Role] = ROLES) -> T:
-    """Move the free parameters by one flat vector of steps. Zeros leave them where they are."""
-    used = 0
+    """Move the free parameters by one flat vector of steps, or a list with an array for each.
+
+    Zeros leave them where they are.
+    """
+    if not isinstance(steps, list):
+        sizes = [parameter.value.size for parameter in free_parameters(tree, roles)]
+        if sum(sizes) != len(steps):
+            raise ValueError(f"there are {sum(sizes)} free values to move, but {len(steps)} steps")
+        steps = [steps[end - size : end] for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+    pieces = iter(steps)
 
     def take_step(parameter: Parameter) -> Parameter:
-        nonlocal used
-        if not _is_free(parameter, roles):
-            return parameter
-        shape = parameter.value.shape
-        start, used = used, used + math.prod(shape)
-        return parameter.moved(steps[start:used].reshape(shape))
+        free = _is_free(parameter, roles)
+        return parameter.moved(next(pieces).reshape(parameter.value.shape)) if free else parameter
 
     return map_parameters(take_step, tree)
 
 
-def step_limits(tree: Any, roles: Iterable[Role] = ROLES) -> np.ndarray:
-    """The lowest and highest steps that respect the bounds, as two rows."""
-    limits = [np.empty((2, 0))]
-    for parameter in free_parameters(tree, roles):
-        ends = [parameter.step_to(end) for end in parameter.bounds or (-np.inf, np.inf)]
-        limits.append(np.reshape(ends, (2, -1)))
-    return np.hstack(limits)
+def step_limits(tree: Any) -> np.ndarray:
+    """The lowest and highest flat steps that respect the bounds, as two rows."""
+    limits = (parameter.step_limits().reshape(2, -1) for parameter in free_parameters(tree))
+    return np.hstack([np.empty((2, 0)), *limits])

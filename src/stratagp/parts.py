@@ -15,8 +15,9 @@ from stratagp.priors import LogNormal
 
 def spread(values: np.ndarray) -> np.ndarray:
     """The standard deviation of each column; for a constant one its size, or else 1."""
-    size, std = np.abs(values).max(axis=0), values.std(axis=0)
-    return np.where(std > 1e-14 * size, std, np.where(size > 0, size, 1.0))
+    # Measured from the first row, so that a constant column gives zero and not rounding.
+    size, std = np.abs(values).max(axis=0), (values - values[0]).std(axis=0)
+    return np.where(std > 1e-15 * size, std, np.where(size > 0, size, 1.0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Scales:
 
 
 def positive(value: Any, lowest: float = 1e-6, highest: float = 1e6) -> Parameter:
-    """A default for a positive parameter: bounds as multiples of it, and a prior a few e-folds wide.
+    """A default positive parameter: bounds as multiples of it, and a prior a few e-folds wide.
 
     The prior is negligible beside a few dozen rows, and keeps a fit to three rows from collapsing.
     """

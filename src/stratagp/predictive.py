@@ -64,7 +64,9 @@ def _quantile(likelihood: Likelihood, means: Array, variances: Array, p: Array) 
         excess = _cdf(*row, mean + std * z) - p
         low, high = jnp.where(excess < 0, z, low), jnp.where(excess > 0, z, high)
         newton = z - excess / (std * jnp.exp(_log_prob(*row, mean + std * z)))
-        moved = jnp.where((low <= newton) & (newton <= high) & (count < 20), newton, (low + high) / 2)
+        moved = jnp.where(
+            (low <= newton) & (newton <= high) & (count < 20), newton, (low + high) / 2
+        )
         return moved, low, high, jnp.abs(moved - z), count + 1
 
     resolution = 1e-10 + 4e-16 * jnp.abs(mean) / std
@@ -77,7 +79,7 @@ def _quantile(likelihood: Likelihood, means: Array, variances: Array, p: Array) 
 def _crps(likelihood: Likelihood, means: Array, variances: Array, y: Array) -> Array:
     """Twice the pinball loss integrated over levels, in two pieces that meet at its kink."""
     row = likelihood, means, variances
-    nodes, weights = np.polynomial.legendre.leggauss(16)
+    nodes, weights = np.polynomial.legendre.leggauss(32)
     # The cosine crowds the nodes towards the ends, where quantiles change fastest.
     angles = np.pi * (nodes + 1) / 2
     nodes, weights = (1 - np.cos(angles)) / 2, weights * np.sin(angles) * np.pi / 4

@@ -93,7 +93,9 @@ def fit(
     _note(*left_out(model.encoder_, model.target_names_, model.fits_))
     methods = " and ".join(dict.fromkeys(each.method for each in model.fits_))
     rows, inputs = max(each.rows for each in model.fits_), len(model.encoder_.used)
-    print(f"Saved {output}: {methods} GP, {rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}.")
+    print(
+        f"Saved {output}: {methods} GP, {rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}."
+    )
 
 
 def _input_names(model: Regressor) -> list[str]:
@@ -110,18 +112,24 @@ def _codes(model: Regressor, table: pd.DataFrame) -> np.ndarray:
         if count := marked.any(axis=1).sum():
             names = listed(np.array(_input_names(model))[marked.any(axis=0)])
             first = table.index[marked.any(axis=1).argmax()]
-            _note(f"Rows with {what} in {names}: {count:,}, first row {first}. Intervals widen there.")
+            _note(
+                f"Rows with {what} in {names}: {count:,}, first row {first}. Intervals widen there."
+            )
     return codes
 
 
 def _as_plain_text(column: pd.Series) -> pd.Series:
     """Keeps a spreadsheet from running a copied cell as a formula."""
     text = column.astype("str").fillna("")
-    risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & ~text.str.fullmatch(r"[+-][\d.,]+([eE][+-]?\d+)?")
+    risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & ~text.str.fullmatch(
+        r"[+-][\d.,]+([eE][+-]?\d+)?"
+    )
     return text.where(~risky, "'" + text)
 
 
-def predict(saved: Path, source: Source, output: Path | None, level: float, keep: list[str]) -> None:
+def predict(
+    saved: Path, source: Source, output: Path | None, level: float, keep: list[str]
+) -> None:
     _check_output(output, source.path, saved)
     model = load(saved)
     with source.open(_input_names(model)) as table:
@@ -143,7 +151,10 @@ def _print_scores(model: Regressor, codes: np.ndarray, y: np.ndarray, level: flo
     for target, name in enumerate(model.target_names_):
         scores = metrics.scores(np.where(np.arange(Y.shape[1]) == target, Y, np.nan), dist, level)
         missing = int(np.isnan(Y[:, target]).sum())
-        print(f"{name}: {len(Y) - missing:,} rows" + f", {missing:,} more without a value" * bool(missing))
+        print(
+            f"{name}: {len(Y) - missing:,} rows"
+            + f", {missing:,} more without a value" * bool(missing)
+        )
         print(f"  RMSE            {scores['rmse']:.6g}")
         print(f"  log-likelihood  {scores['log_likelihood']:.6g} a row")
         print(f"  CRPS            {scores['crps']:.6g}")
@@ -185,5 +196,7 @@ def demo(output: Path) -> None:
     y, held_out = y.rename("progression"), np.arange(len(y)) % 4 == 0
     model = GPRegressor().fit(X[~held_out], y[~held_out])
     print(f"Diabetes data: fitted to {(~held_out).sum()} patients, scored on the others.")
-    _print_scores(model, model.encoder_.codes(X[held_out], "the model"), y[held_out].to_numpy(), 0.95)
+    _print_scores(
+        model, model.encoder_.codes(X[held_out], "the model"), y[held_out].to_numpy(), 0.95
+    )
     _draw(model, X[held_out], y[held_out], output)

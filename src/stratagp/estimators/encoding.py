@@ -92,8 +92,11 @@ class Column:
             return replace(column, kind="identifier"), np.zeros(len(series))
         if column.kind == "category":
             labels = cells.labels(series)[rows]
-            counts = labels[labels != ""].value_counts().sort_index().sort_values(
-                ascending=False, kind="stable"
+            counts = (
+                labels[labels != ""]
+                .value_counts()
+                .sort_index()
+                .sort_values(ascending=False, kind="stable")
             )
             if len(counts) > 1 and (counts.max() == 1 or len(counts) > max(20, counts.sum() / 2)):
                 return replace(column, kind="identifier"), np.zeros(len(series))

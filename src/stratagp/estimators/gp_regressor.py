@@ -122,7 +122,9 @@ class GPRegressor(Regressor):
             raise ValueError(f"y has {Y.shape[1]} targets, but the model has {len(self.fits_)}")
         codes = self._codes(table)
         with precision():
-            self.fits_ = tuple(map(functools.partial(self._extended, codes), self.fits_, Y.T, noise.T))
+            self.fits_ = tuple(
+                map(functools.partial(self._extended, codes), self.fits_, Y.T, noise.T)
+            )
         self.codes_, self.encoder_ = np.vstack([old, codes]), self.encoder_.covering(codes)
         return self
 

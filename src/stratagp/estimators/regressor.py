@@ -85,10 +85,14 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         check_count("n_inducing", self.n_inducing, 10_000)
         check_count("max_iter", self.max_iter, 10**9)
 
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any, noise_variance: Any) -> tuple[Any, ...]:
+    def _read_rows(
+        self, X: Any, y: Any, sample_weight: Any, noise_variance: Any
+    ) -> tuple[Any, ...]:
         """The table; targets, weights and known noise as (rows, targets); y's names and shape."""
         if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
         table, (values, names) = as_table(X), read_targets(y)
         if len(values) != len(table):
             raise ValueError(f"X has {len(table)} rows, but y has {len(values)}")
@@ -107,13 +111,17 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
                 rows is learned on top of it.
         """
         self._check_settings()
-        table, Y, weights, noise, names, shape = self._read_rows(X, y, sample_weight, noise_variance)
+        table, Y, weights, noise, names, shape = self._read_rows(
+            X, y, sample_weight, noise_variance
+        )
         usable = (weights > 0) & ~np.isnan(Y)
         for name, column, rows in zip(names, Y.T, usable.T, strict=True):
             if np.isnan(column).all():
                 raise ValueError(f"column {name!r} has no values to learn from: all are NaN")
             if not rows.any():
-                raise ValueError(f"sample_weight is zero for every row that has a value of {name!r}")
+                raise ValueError(
+                    f"sample_weight is zero for every row that has a value of {name!r}"
+                )
         encoder, codes = Encoder.learn(table, usable.any(axis=1))
         seed = int(check_random_state(self.random_state).randint(2**31))
         with precision(), Progress() as progress:
@@ -146,7 +154,9 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         if fit.takes_known_noise and encoder.unknown(codes).any() and not progress.interrupted:
             # A row with a missing input says less about its target. Told how much less, a second
             # fit no longer charges that to the noise of the complete rows.
-            rows = merge_rows(inputs, y, weights, noise + doubt(fit.posterior, encoder, codes)[:, 0])
+            rows = merge_rows(
+                inputs, y, weights, noise + doubt(fit.posterior, encoder, codes)[:, 0]
+            )
             fit = self._fit_target(Problem(rows, *parts, *settings))
         return replace(fit, missing_targets=int(np.isnan(y).sum()))
 
@@ -175,7 +185,7 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
 
     @property
     def objective_(self) -> Any:
-        """The log evidence, or the bound on it, plus the parameters' log prior."""
+        """The log evidence of the distinct rows, or the bound on it."""
         return self._each(lambda fit: fit.objective)
 
     @property
@@ -191,7 +201,9 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         """Results of each target joined along a last axis, which a flat y does without."""
         return np.stack(columns, axis=-1) if self.target_shape_ else columns[0]
 
-    def _predictive(self, mixtures: list[Callable[..., Any]], rows: int, latent: bool) -> Predictive:
+    def _predictive(
+        self, mixtures: list[Callable[..., Any]], rows: int, latent: bool
+    ) -> Predictive:
         posteriors = [fit.posterior for fit in self.fits_]
         outputs = [
             Marginals(_NO_NOISE if latent else posterior.likelihood, mixture, posterior.components)
@@ -199,7 +211,9 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         ]
         return Predictive(outputs, (rows, *self.target_shape_))
 
-    def predict_dist(self, X: Any, *, latent: bool = False, noise_variance: Any = None) -> Predictive:
+    def predict_dist(
+        self, X: Any, *, latent: bool = False, noise_variance: Any = None
+    ) -> Predictive:
         """The distribution of a new observation at each row.
 
         Args:

@@ -37,5 +37,7 @@ def evaluate_paths(
         return map_rows(chunk, codes, numbers_a_row=1024 + numbers_a_row(posterior))[:, 0]
 
     with precision():
-        values = [[evaluate(each, key) for key in own] for each, own in zip(posteriors, keys, strict=True)]
+        values = [
+            [evaluate(each, key) for key in own] for each, own in zip(posteriors, keys, strict=True)
+        ]
     return np.moveaxis(values, 0, -1).reshape(keys.shape[1], len(codes), *shape)

@@ -87,7 +87,14 @@ def load(path: str | Path) -> Any:
             raise ValueError("it holds no estimator")
     except (_NewerFormatError, UnknownClassError) as error:
         raise ValueError(f"{path}: {error}") from None
-    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"{path}: not a stratagp model, or cut off or damaged ({error})") from None
     return model
 

@@ -8,7 +8,9 @@ from stratagp.estimators.fitting.problem import Fit
 
 def relevances(encoder: Encoder, fit: Fit) -> dict[str, float]:
     """Lengthscales per standard deviation of each column, most relevant first."""
-    found = {c.name: float(fit.relevance[list(encoder.positions[c.name])].max()) for c in encoder.used}
+    found = {
+        c.name: float(fit.relevance[list(encoder.positions[c.name])].max()) for c in encoder.used
+    }
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
@@ -46,12 +48,17 @@ def summarise(title: str, encoder: Encoder, names: tuple[str, ...], fits: tuple[
     width = max(len("input"), *map(len, columns))
     for name, fit in zip(names, fits, strict=True):
         layers = fit.posterior.processes
-        labels = ["Kernel:"] if len(layers) == 1 else [f"Layer {i + 1}:" for i in range(len(layers))]
+        labels = (
+            ["Kernel:"] if len(layers) == 1 else [f"Layer {i + 1}:" for i in range(len(layers))]
+        )
         lines += [
             f"{title} for {name!r}, from {fit.rows:,} distinct rows",
             f"  Method:     {fit.method} ({fit.reason})",
             f"  Training:   {fit.status} after {fit.steps:,} steps, objective {fit.objective:.6g}",
-            *(f"  {label:<11} {layer.kernel!r}" for label, layer in zip(labels, layers, strict=True)),
+            *(
+                f"  {label:<11} {layer.kernel!r}"
+                for label, layer in zip(labels, layers, strict=True)
+            ),
             f"  Mean:       {layers[-1].mean!r}",
             f"  Likelihood: {fit.posterior.likelihood!r}",
             "",

@@ -54,7 +54,7 @@ class InducingPoints(Inducing):
     def among(
         X: np.ndarray, count: int, relevance: np.ndarray | float = 1.0, seed: int = 0
     ) -> "InducingPoints":
-        """Up to `count` learnable points that cover X: k-means, with columns weighted by relevance."""
+        """Up to `count` learnable points that cover X: k-means, weighted by relevance."""
         from sklearn.cluster import KMeans
 
         unit = spread(X)

@@ -99,10 +99,10 @@ class Process(eqx.Module):
             prior_key, noise_key = jax.random.split(key)
             noise = jax.random.normal(noise_key, (2, len(Kuf)))
             group = jnp.asarray(self.pattern)[output]
-            W, nugget = (each[group % len(each)] for each in (self.whitener, self.nugget))
+            W, nugget = (jnp.asarray(each)[group % len(each)] for each in (self.whitener, self.nugget))
             white = -W @ (self.inducing.draw(self.kernel, prior_key) + jnp.sqrt(nugget) * noise[0])
             if self.root is not None:
-                white += self.root[group] @ noise[1]
+                white += jnp.asarray(self.root)[group] @ noise[1]
             return self.kernel.path(prior_key, X) + (white @ W) @ Kuf
 
         outputs = len(self.pattern)

@@ -8,7 +8,7 @@ from stratagp.kernels import Kernel
 from stratagp.layers.inducing import Inducing
 from stratagp.layers.process import Outputs, Process
 from stratagp.means import Mean, Zero
-from stratagp.numerics.linalg import add_diagonal, column_quadratics, inverse_root
+from stratagp.numerics.linalg import column_quadratics, unwhiten
 from stratagp.parameters import Gaussian, Value, formula
 from stratagp.registry import register
 
@@ -17,7 +17,7 @@ JITTER = 1e-6
 
 @register
 class SparseLayer(eqx.Module):
-    """Outputs mean(x) + scale · g_d(x), where each g_d is a GP with whitened inducing values ~ q."""
+    """Outputs mean(x) + scale · g_d(x), each g_d a GP whose whitened inducing values follow q."""
 
     kernel: Kernel
     inducing: Inducing
@@ -32,12 +32,11 @@ class SparseLayer(eqx.Module):
         The whitener W is folded into m × m matrices, leaving one product with Kuf. The jitter
         bounds W, which keeps the rounding error of this form under the jitter itself.
         """
-        W = inverse_root(self.inducing.jittered(self.kernel, JITTER)[0])
-        Kuf = self.inducing.Kuf(self.kernel, X)
-        changes = [W.T @ add_diagonal(R @ R.T, -1.0) @ W for R in jnp.triu(self.q.root)]
+        Kuu, Kuf = self.inducing.jittered(self.kernel, JITTER)[0], self.inducing.Kuf(self.kernel, X)
+        coefficients, changes = unwhiten(Kuu, self.q.mean, jnp.triu(self.q.root))
         change = jnp.stack([column_quadratics(C, Kuf) for C in changes], axis=1)
         variance = self.scale**2 * jnp.maximum(self.kernel.diagonal(X)[:, None] + change, 1e-300)
-        mean = self.mean(X) + self.scale * ((self.q.mean.T @ W) @ Kuf).T
+        mean = self.mean(X) + self.scale * (coefficients.T @ Kuf).T
         return mean, jnp.broadcast_to(variance, mean.shape)
 
     @formula

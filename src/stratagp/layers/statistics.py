@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from stratagp.numerics.linalg import half_lower, inverse_root
+from stratagp.numerics.linalg import inverse_root, whitener_pullback
 
 
 class Terms(NamedTuple):
@@ -89,8 +89,8 @@ def _second_pass(terms: ChunkTerms, saved: Any, bar: Statistics) -> tuple[Any, A
     zero = jax.tree.map(jnp.zeros_like, parameters)
     parameters_bar, chunks_bar = jax.lax.scan(pull_back, zero, chunks)
     # W enters only through the sums, so its share needs no pass over the rows.
-    white_bar = half_lower(jnp.sum(S @ total.psi2, axis=0) + bar.psi1y @ total.psi1y.T)
-    return parameters_bar, -W.T @ ((white_bar + white_bar.T) / 2) @ W, chunks_bar
+    T = jnp.sum(S @ total.psi2, axis=0) + bar.psi1y @ total.psi1y.T
+    return parameters_bar, whitener_pullback(W, T), chunks_bar
 
 
 sum_statistics.defvjp(_first_pass, _second_pass)

@@ -119,7 +119,7 @@ class ShallowPosterior(Posterior):
 def expected_log_likelihood(
     likelihood: Likelihood, data: Data, mean: Outputs, variance: Outputs
 ) -> Array:
-    """Σ weight · E ln p(y | f), where each output has `likelihood.latents` adjacent columns of f."""
+    """Σ weight · E ln p(y | f), with `likelihood.latents` adjacent columns of f an output."""
     shape = (*data.y.shape[:2], likelihood.latents)
     each = jax.vmap(jax.vmap(likelihood.expected_log_prob))
     return jnp.sum(data.output_weights * each(data.y, mean.reshape(shape), variance.reshape(shape)))

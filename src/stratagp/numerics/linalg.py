@@ -1,5 +1,7 @@
 """Factorisations and quadratic forms, with derivatives that never pass through a Cholesky."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
@@ -12,15 +14,12 @@ def add_diagonal(matrix: Array, diagonal: Array | float) -> Array:
     return matrix + jnp.eye(matrix.shape[-1]) * diagonal
 
 
-def _inverse_root(matrix: Square) -> Square:
-    root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-    return solve_triangular(root, jnp.eye(len(root)), lower=True)
-
-
 @jax.custom_jvp
 def inverse_root(matrix: Square) -> Square:
     """W = L⁻¹ for matrix = LLᵀ, so that products with W take the place of triangular solves."""
-    return _inverse_root(matrix)
+    root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    # Solving WL = I, not LW = I: only that keeps Wk accurate when the matrix is nearly singular.
+    return jax.lax.linalg.triangular_solve(root, jnp.eye(len(root)), left_side=False, lower=True)
 
 
 @inverse_root.defjvp
@@ -32,6 +31,39 @@ def _inverse_root_jvp(primals: tuple[Square], tangents: tuple[Square]) -> tuple[
 def half_lower(matrix: Square) -> Square:
     """The lower triangle with its diagonal halved: dL = L · half_lower(L⁻¹ dK L⁻ᵀ)."""
     return jnp.tril(matrix) * (1 - jnp.eye(len(matrix)) / 2)
+
+
+def whitener_pullback(W: Square, T: Square) -> Square:
+    """The cotangent of K for W = inverse_root(K), given T = (cotangent of W) Wᵀ."""
+    lower = half_lower(T)
+    return -W.T @ ((lower + lower.T) / 2) @ W
+
+
+@jax.custom_vjp
+def unwhiten(K: Square, mean: Float[Array, "m d"], roots: Array) -> tuple[Array, list[Square]]:
+    """Wᵀ mean, and Wᵀ(RRᵀ − I)W for each root R, where W = inverse_root(K).
+
+    The pair takes 8 products of m × m matrices there and back, against 12 by plain autodiff.
+    """
+    return _unwhiten_forward(K, mean, roots)[0]
+
+
+def _unwhiten_forward(K: Square, mean: Array, roots: Array) -> tuple[Any, Any]:
+    W = inverse_root(K)
+    Vs = [R.T @ W for R in roots]
+    Fs = [R @ V - W for R, V in zip(roots, Vs, strict=True)]
+    return (W.T @ mean, [W.T @ F for F in Fs]), (W, mean, Vs, Fs)
+
+
+def _unwhiten_backward(saved: Any, bar: Any) -> tuple[Array, Array, Array]:
+    W, mean, Vs, Fs = saved
+    mean_bar, Js = W @ bar[0], [W @ (C_bar + C_bar.T) for C_bar in bar[1]]
+    T = sum((F @ J.T for F, J in zip(Fs, Js, strict=True)), mean @ mean_bar.T)
+    roots_bar = jnp.stack([J @ V.T for J, V in zip(Js, Vs, strict=True)])
+    return whitener_pullback(W, T), mean_bar, roots_bar
+
+
+unwhiten.defvjp(_unwhiten_forward, _unwhiten_backward)
 
 
 @jax.custom_jvp

@@ -29,7 +29,11 @@ def normal_points(count: int, dimensions: int) -> np.ndarray:
     half = qmc.Sobol(dimensions, rng=0).random(count // 2)
     ranks = np.concatenate([half, 1 - half]).argsort(axis=0).argsort(axis=0)
     points = ndtri((ranks + 0.5) / count)
-    return points / points.std(axis=0)
+    if 4 * dimensions > count:
+        return points / points.std(axis=0)
+    # With enough points the coordinates can be made exactly uncorrelated as well.
+    left, _, right = np.linalg.svd(points, full_matrices=False)
+    return left @ right * np.sqrt(count)
 
 
 def gamma_rule(shape: Array | float, count: int) -> tuple[Array, Array]:

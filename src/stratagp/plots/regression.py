@@ -33,7 +33,9 @@ def _column(values: np.ndarray, target: int) -> np.ndarray:
     return values.reshape(len(values), -1)[:, target]
 
 
-def predictions(model: Regressor, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None) -> Axes:
+def predictions(
+    model: Regressor, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None
+) -> Axes:
     """Predicted against actual values, with 95% intervals."""
     ax, dist = _axes(ax), model.predict_dist(X)
     shown = slice(None, None, 1 + len(dist) // _MOST_POINTS)
@@ -49,7 +51,9 @@ def predictions(model: Regressor, X: Any, y: Any, *, target: int = 0, ax: Axes |
     return ax
 
 
-def calibration(model: Regressor, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None) -> Axes:
+def calibration(
+    model: Regressor, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None
+) -> Axes:
     """How often central intervals hold the target, against how often they claim to."""
     ax, levels = _axes(ax), np.linspace(0, 1, 101)
     ranks = _column(model.predict_dist(X).cdf(read_targets(y)[0]), target)
@@ -57,7 +61,9 @@ def calibration(model: Regressor, X: Any, y: Any, *, target: int = 0, ax: Axes |
     chance = 2 * np.sqrt(levels * (1 - levels) / len(needed))
     band = np.clip([levels - chance, levels + chance], 0, 1)
     ax.fill_between(levels, *band, color=_GREY, alpha=0.2, linewidth=0, label="within chance")
-    ax.plot(levels, np.searchsorted(needed, levels, "right") / len(needed), color=_BLUE, label="model")
+    ax.plot(
+        levels, np.searchsorted(needed, levels, "right") / len(needed), color=_BLUE, label="model"
+    )
     ax.set(xlabel="claimed coverage", ylabel="actual coverage", title="Calibration")
     ax.legend(frameon=False, loc="upper left")
     return ax

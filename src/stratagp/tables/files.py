@@ -57,7 +57,14 @@ def read_table(
     except UnicodeError as error:
         fix = "save it as UTF-8, or name its encoding (--encoding cp1252, utf-16, ...)"
         raise ValueError(f"not text in {encoding.removesuffix('-sig')}; {fix}") from error
-    except (EOFError, KeyError, csv.Error, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        EOFError,
+        KeyError,
+        csv.Error,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise ValueError(f"damaged, or not a {suffix or 'text'} file: {error}") from error
     except LookupError as error:
         raise ValueError(str(error)) from error
@@ -105,7 +112,9 @@ def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame
         raise UnicodeError
     head = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
     widths = {
-        separator: [len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True)]
+        separator: [
+            len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True)
+        ]
         for separator in _SEPARATORS
     }
 

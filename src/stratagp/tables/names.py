@@ -28,5 +28,7 @@ def find_columns(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
     for name, matches in zip(wanted, found, strict=True):
         if len(matches) > 1 or found.count(matches) > 1:
             rivals = listed(present[position] for position in matches)
-            raise ValueError(f"column {name!r} is ambiguous: {rivals} could stand for it or another")
+            raise ValueError(
+                f"column {name!r} is ambiguous: {rivals} could stand for it or another"
+            )
     return [matches[0] for matches in found]

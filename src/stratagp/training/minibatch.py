@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
 
 from stratagp.data import Data
 from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
-from stratagp.parameters import Gaussian, Role, move, step_limits
+from stratagp.parameters import Gaussian, Role, free_parameters, move
 from stratagp.training.natural import natural_moments, natural_step, with_natural_moments
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
 
@@ -43,13 +42,13 @@ def _round(
     batch_size: int,
     start: Any,
     carry: Any,
-    limits: Array,
+    limits: list[Array | None],
     data: Data,
     rows: Array,
     rates: Array,
     seed: Array,
 ) -> tuple[Any, Array]:
-    def batch_loss(steps: Array, moments: list[Gaussian], batch: Data, key: Array) -> Array:
+    def batch_loss(steps: list[Array], moments: list[Gaussian], batch: Data, key: Array) -> Array:
         return loss(with_natural_moments(move(start, steps, _GLOBAL), moments), batch, key)
 
     def step(carry: Any, inputs: tuple[Array, Array, Array]) -> tuple[Any, Array]:
@@ -61,7 +60,11 @@ def _round(
         value, (slope, slopes) = jax.value_and_grad(batch_loss, (0, 1))(steps, moments, batch, key)
         direction, inner = optimiser.update(slope, inner, steps)
         moments = [natural_step(*pair, natural_rate) for pair in zip(moments, slopes, strict=True)]
-        return (jnp.clip(steps - rate * direction, *limits), moments, inner), value
+        steps = [s - rate * d for s, d in zip(steps, direction, strict=True)]
+        steps = [
+            s if ends is None else s.clip(*ends) for s, ends in zip(steps, limits, strict=True)
+        ]
+        return (steps, moments, inner), value
 
     keys = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"), ROUND + 1)
     chosen = (jax.random.uniform(keys[0], (ROUND, batch_size)) * rows).astype(int)
@@ -85,14 +88,14 @@ class Minibatch:
     rate: float = 0.02
     natural_rate: float = 0.1
     optimiser: Any = field(default=_ADAM, repr=False)
-    tolerance: float = 0.005
+    tolerance: float = 0.01
     max_steps: int = 10_000
 
     def start(self, parameters: Any, seed: int = 0) -> MinibatchState:
         parameters = to_numpy(parameters)
-        steps = np.zeros(step_limits(parameters, _GLOBAL).shape[1])
+        steps = [np.zeros(each.value.shape) for each in free_parameters(parameters, _GLOBAL)]
         with precision():
-            inner = to_numpy(self.optimiser.init(steps))
+            inner = to_numpy(jax.jit(self.optimiser.init)(steps))
         return MinibatchState(parameters, steps, natural_moments(parameters), inner, seed, ())
 
     def advance(
@@ -100,7 +103,8 @@ class Minibatch:
     ) -> MinibatchState:
         """One round of steps, with the rates multiplied by `pace`: a number, or one a step."""
         padded = data.padded()
-        limits, total = step_limits(state.start, _GLOBAL), data.output_weights.sum()
+        free, total = free_parameters(state.start, _GLOBAL), data.output_weights.sum()
+        limits = [each.bounds and each.step_limits() for each in free]
         seed = np.array([state.seed, len(state.losses)], np.uint32)
         # A round that fails is taken again with shorter steps.
         for caution in (1.0, 0.1, 0.01):
@@ -118,8 +122,10 @@ class Minibatch:
         window = max(3, len(state.losses) // 5)
         if len(state.losses) < 2 * window:
             return False
-        before, after = np.reshape(state.losses[-2 * window :], (2, window)).mean(axis=1)
-        return bool(before - after < self.tolerance * window * ROUND / 1000)
+        before, after = np.reshape(state.losses[-2 * window :], (2, window))
+        # Noisy losses can hide a gain, so the gain must be small even one standard error up.
+        gain = before.mean() - after.mean() + np.sqrt(2 * after.var(ddof=1) / window)
+        return bool(gain < self.tolerance * window * ROUND / 1000)
 
     def fit(
         self,

@@ -1,6 +1,8 @@
-"""Fitting the exact GP: many cheap evaluations on a subset, then a few on all rows."""
+"""Fitting the exact GP: from several starts on few rows, and from a subset's optimum on many."""
 
+import contextlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,70 +10,72 @@ from stratagp.data import Data
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.likelihoods import Gaussian
 from stratagp.models import ExactGP
-from stratagp.models.shallow.exact_tiles import TILE, TiledEvidence
+from stratagp.models.shallow.exact_tiles import TiledEvidence
 from stratagp.parameters import free_parameters, move
 from stratagp.training import FitError, Trained, descend
 
-TOLERANCE = 1e-4
+_SEARCH_ROWS = 1024  # Up to here, every start is trained on all rows.
+_TIE = 4.0  # nats of evidence within which two optima count as equally probable
 
 
 def _starts(problem: Problem) -> list[ExactGP]:
-    """Lengthscales from the width of the data down to a few spacings between rows.
+    """The default start; then shorter lengthscales, and much less noise.
 
-    From a long start alone, fine structure passes for noise. Rows are only dense enough to hold
-    such structure in a few dimensions, so wide tables get one start.
+    The evidence often has a smooth, noisy optimum beside a detailed, quiet one. Lengthscales go
+    down to a few spacings between rows, which are only dense enough for that in few dimensions.
     """
     rows, width = problem.data.X.shape
     rungs = max(1, int(np.log(rows ** (1 / width)) / np.log(4)))
-    if not isinstance(problem.likelihood, Gaussian):
-        problem = replace(problem, likelihood=Gaussian())
-    return [ExactGP(*problem.start(4.0**-rung)) for rung in range(rungs)]
+    starts = [ExactGP(*problem.start(4.0**-rung)) for rung in range(rungs)]
+    noise = starts[0].likelihood.variance
+    if not noise.fixed:
+        quiet = Gaussian(noise.moved(max(-5.0, noise.step_limits()[0])))
+        starts.append(replace(starts[0], likelihood=quiet))
+    return starts
 
 
-def _best(problem: Problem, data: Data, starts: list[ExactGP], **settings: float) -> list[Trained]:
-    """Train from each start that has a finite loss; the best result comes first."""
+def _best(problem: Problem, data: Data, starts: list[ExactGP], **settings: Any) -> Trained[ExactGP]:
+    """Train from each start. Leave-one-out prediction decides where the evidence cannot."""
     evidence, results = TiledEvidence(data), []
+    settings = {"max_steps": problem.max_iter or 500, "progress": problem.progress} | settings
     for start in starts:
-        try:
-            evaluate, rows = evidence.evaluator(start), data.weights.sum()
-            results.append(descend(evaluate, start, rows, progress=problem.progress, **settings))
-        except FitError:
-            continue
+        with contextlib.suppress(FitError):
+            results.append(
+                descend(evidence.evaluator(start), start, data.weights.sum(), **settings)
+            )
     if not results:
         raise FitError
-    return sorted(results, key=lambda trained: trained.loss)
+    lowest = min(trained.loss for trained in results)
+    tied = [trained for trained in results if trained.loss <= lowest + _TIE]
+    if len(tied) == 1:
+        return tied[0]
+    # A later start must win by a nat, so that rounding never picks among copies of one optimum.
+    scores = [evidence.leave_one_out_loss(trained.parameters) for trained in tied]
+    return next(each for each, score in zip(tied, scores, strict=True) if score <= min(scores) + 1)
 
 
-def reined_in(trained: ExactGP, start: ExactGP) -> ExactGP:
-    """A model from fewer rows, with no parameter more than two steps above its default start.
-
-    A lengthscale that has run far out has no slope left by which more rows could bring it back.
-    """
-    pairs = zip(free_parameters(start), free_parameters(trained), strict=True)
-    steps = [np.ravel(before.step_to(after.value)) for before, after in pairs]
-    return move(start, np.minimum(np.concatenate([[], *steps]), 2.0))
-
-
-def learn_exact(problem: Problem, rows: int, tolerance: float = TOLERANCE) -> Trained[ExactGP]:
-    """Parameters of the exact GP with Gaussian noise on up to `rows` of the rows."""
-    data, starts = problem.subset(rows), _starts(problem)
-    limit = problem.max_iter or 500
-    if len(data) > 2 * TILE:
-        problem.progress.stage = "Starting on a subset"
-        few = problem.subset(TILE * max(1, len(data) // (4 * TILE)))
-        rough = _best(problem, few, starts, tolerance=1e-3, max_steps=limit)[0].parameters
-        # A subset can miss fine structure altogether, so the short starts get a second hearing.
-        starts = [reined_in(rough, starts[0]), *starts[1:]]
-        if len(starts) > 1:
-            starts = [_best(problem, data, starts, max_steps=1)[0].parameters]
-    problem.progress.stage = "Fitting the exact GP"
-    return _best(problem, data, starts, tolerance=tolerance, max_steps=limit)[0]
+def learn_roughly(problem: Problem, rows: int) -> ExactGP:
+    """Parameters from a subset of `rows` rows, as the start of a fit to many more."""
+    problem.progress.stage = "Starting on a subset"
+    starts = _starts(problem)
+    trained = _best(problem, problem.subset(rows), starts, tolerance=1e-3).parameters
+    # A lengthscale that has run far out has no slope left by which more rows could bring it back.
+    pairs = zip(free_parameters(starts[0]), free_parameters(trained), strict=True)
+    rough = move(starts[0], [np.minimum(a.step_to(b.value), 2.0) for a, b in pairs])
+    if len(starts) <= 2:
+        return rough
+    # A subset can miss fine structure altogether, so the short starts get a second hearing.
+    return _best(problem, problem.subset(4 * rows), [rough, *starts[1:]], max_steps=1).parameters
 
 
 def fit_exact(problem: Problem, reason: str) -> Fit:
     problem.require_gaussian("exact")
     rows = len(problem.data)
     require_memory(4 * rows**2, f"the exact GP on {rows:,} rows", "method='sparse'")
-    trained = learn_exact(problem, rows)
+    starts = (
+        _starts(problem) if rows <= _SEARCH_ROWS else [learn_roughly(problem, max(512, rows // 4))]
+    )
+    problem.progress.stage = "Fitting the exact GP"
+    trained = _best(problem, problem.data, starts)
     posterior = TiledEvidence(problem.rows.conditioning).condition(trained.parameters)
     return replace(problem.result("exact", reason, posterior, trained), origin=problem.rows.origin)

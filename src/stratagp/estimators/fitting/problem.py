@@ -14,10 +14,13 @@ from stratagp.kernels import Kernel
 from stratagp.likelihoods import Gaussian, Likelihood
 from stratagp.means import Mean
 from stratagp.models import Posterior
-from stratagp.numerics.scope import to_numpy
+from stratagp.numerics.scope import compiled, to_numpy
+from stratagp.parameters import log_prior
 from stratagp.parts import Scales, spread
 from stratagp.registry import register
 from stratagp.training import FitError, Progress, Trained
+
+_log_prior = compiled(log_prior)
 
 
 @register
@@ -59,10 +62,14 @@ class Problem:
     def data(self) -> Data:
         return self.rows.learning
 
+    @property
+    def counted(self) -> np.ndarray:
+        """Marks the rows that weigh enough to set the scale of the parameters."""
+        return self.data.weights[:, 0] > 1e-3
+
     @functools.cached_property
     def scales(self) -> Scales:
-        # Rows that barely count must not set the scale.
-        counted = self.data.take(self.data.weights[:, 0] > 1e-3)
+        counted = self.data.take(self.counted)
         return replace(self.likelihood.scales(counted.X, counted.y), columns=self.columns)
 
     def subset(self, rows: int) -> Data:
@@ -82,12 +89,22 @@ class Problem:
         if not isinstance(self.likelihood, Gaussian):
             raise ValueError(f"method={method!r} needs the Gaussian likelihood; use method='svgp'")
 
-    def result(self, method: str, reason: str, posterior: Posterior, trained: Trained) -> Fit:
+    def result(
+        self,
+        method: str,
+        reason: str,
+        posterior: Posterior,
+        trained: Trained,
+        objective: Any = None,
+    ) -> Fit:
+        """The objective is that of training, less the priors, unless another is given."""
+        if objective is None:
+            objective = -trained.loss - float(_log_prior(trained.parameters))
         posterior = to_numpy(posterior)
         if not all(np.isfinite(process.coefficients).all() for process in posterior.processes):
             raise FitError
         relevance = self.relevance(posterior.processes[0].kernel)
-        outcome = -float(trained.loss), trained.steps, trained.status
+        outcome = float(objective), trained.steps, trained.status
         return Fit(method, reason, posterior, *outcome, len(self.data), relevance)
 
 

@@ -1,6 +1,10 @@
 """Fitting the collapsed sparse GP."""
 
-from stratagp.estimators.fitting.exact import learn_exact
+from dataclasses import replace
+
+import numpy as np
+
+from stratagp.estimators.fitting.exact import learn_roughly
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.layers import InducingPoints
 from stratagp.models import Model, SparseGP
@@ -8,16 +12,37 @@ from stratagp.numerics.scope import one_blas_thread
 from stratagp.parameters import fix, unwrap
 from stratagp.training import quasi_newton
 
+LEARNED_POINTS = 512
+_ROWS_A_POINT = 24  # More rows than this hardly move the parameters.
+
 
 def fit_sparse(problem: Problem, reason: str) -> Fit:
+    """Learn parameters and inducing points on a subset, then condition on all rows."""
     problem.require_gaussian("sparse")
-    count = problem.n_inducing or 512
+    count = problem.n_inducing or LEARNED_POINTS
     require_memory(30 * count**2, f"a sparse GP with {count:,} inducing points", "fewer of them")
-    start = learn_exact(problem, 1024, 1e-3).parameters
-    relevance = problem.relevance(unwrap(start.kernel))
-    inducing = fix(InducingPoints.among(problem.data.X, count, relevance, problem.seed))
-    model = SparseGP(inducing, start.kernel, start.mean, start.likelihood)
-    trained = quasi_newton(Model.loss, model, problem.data.padded(), progress=problem.progress)
+    start, data = learn_roughly(problem, 1024), problem.subset(_ROWS_A_POINT * max(count, 512))
+
+    def place(model: Model, seed: int) -> InducingPoints:
+        relevance = problem.relevance(unwrap(model.kernel))  # type: ignore[attr-defined]
+        return InducingPoints.among(problem.data.X, count, relevance, seed)
+
+    inducing = place(start, problem.seed)
+    # With a point at every input the bound is exact, and moving them can only lose.
+    complete = len(inducing.Z.value) < count or count >= len(problem.data)
+    model = SparseGP(
+        fix(inducing) if complete else inducing, start.kernel, start.mean, start.likelihood
+    )
+    problem.progress.stage = "Fitting the sparse GP"
+    settings = {"tolerance": 1e-4 if complete else 2e-3, "max_steps": problem.max_iter or 100}
+    trained = quasi_newton(Model.loss, model, data.padded(), progress=problem.progress, **settings)
+    model = trained.parameters
+    if problem.n_inducing is None and not complete:
+        # Twice the points cost one pass here, where learning them would cost dozens.
+        Z = np.vstack([unwrap(each.Z) for each in (model.inducing, place(model, problem.seed + 1))])
+        model = replace(model, inducing=InducingPoints(Z))
     with one_blas_thread:
-        posterior = trained.parameters.condition(problem.rows.conditioning.padded())
-    return problem.result("sparse", reason, posterior, trained)
+        posterior, objective = model.condition_and_objective(problem.data.padded())
+        if problem.rows.differ:
+            posterior = model.condition(problem.rows.conditioning.padded())
+    return problem.result("sparse", reason, posterior, trained, objective)

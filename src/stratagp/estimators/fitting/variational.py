@@ -2,39 +2,36 @@
 
 from dataclasses import replace
 
-from stratagp.estimators.fitting.exact import learn_exact, reined_in
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.layers import InducingPoints, SparseLayer
-from stratagp.models import SVGP, Model, Posterior
-from stratagp.parameters import Gaussian, fix, unwrap
-from stratagp.training import Minibatch, Trained
+from stratagp.models import SVGP, Model
+from stratagp.parameters import Gaussian, fix
+from stratagp.training import Minibatch
 
 
-def refuse_known_noise(problem: Problem) -> None:
+def train(problem: Problem, model: Model, trainer: Minibatch, method: str, reason: str) -> Fit:
     if problem.data.noise.any():
         raise ValueError(
             "noise_variance needs GPRegressor with Gaussian noise and method 'exact' or 'sparse'; "
             "elsewhere give noisier rows a smaller sample_weight"
         )
-
-
-def condition(problem: Problem, trainer: Minibatch, model: Model) -> Posterior:
-    """Let copies and heavy rows, which counted once so far, pull q(u) with their full weight."""
+    problem.progress.stage = f"Fitting the {method.replace('_', ' ')} GP"
+    settings = {"seed": problem.seed, "progress": problem.progress}
+    trained = trainer.fit(Model.loss, model, problem.data, **settings)
+    model = trained.parameters
     if problem.rows.differ:
-        brief = replace(trainer, max_steps=300)
-        held, data = fix(model, ["global"]), problem.rows.conditioning
-        model = brief.fit(Model.loss, held, data, seed=problem.seed, progress=problem.progress).parameters
-    return model.condition(problem.data)
+        # Copies and heavy rows have counted once so far; now they pull q(u) with their full weight.
+        brief, held = replace(trainer, max_steps=300), fix(model, ["global"])
+        model = brief.fit(Model.loss, held, problem.rows.conditioning, **settings).parameters
+    return problem.result(method, reason, model.condition(problem.data.padded()), trained)
 
 
 def fit_svgp(problem: Problem, reason: str) -> Fit:
-    refuse_known_noise(problem)
     count = problem.n_inducing or 256
     require_memory(40 * count**2, f"SVGP with {count:,} inducing points", "fewer of them")
-    kernel, mean, likelihood = problem.start()
-    inducing = InducingPoints.among(problem.data.X, count, 1.0, problem.seed)
+    kernel, mean, likelihood = problem.start(reach=0.5)
+    inducing = InducingPoints.among(problem.data.X, count, seed=problem.seed)
     q = Gaussian.standard(len(inducing.Z.value), likelihood.latents)
-    trainer = Minibatch(max_steps=problem.max_iter or 5000)
     model = SVGP(SparseLayer(kernel, inducing, q, mean), likelihood)
-    trained = trainer.fit(Model.loss, model, problem.data, seed=problem.seed, progress=problem.progress)
-    return problem.result("svgp", reason, condition(problem, trainer, trained.parameters), trained)
+    trainer = Minibatch(rate=0.03, max_steps=problem.max_iter or 3000)
+    return train(problem, model, trainer, "svgp", reason)

@@ -18,8 +18,6 @@ from stratagp.numerics.quadrature import normal_points
 from stratagp.parameters import formula
 from stratagp.registry import register
 
-COMPONENTS = 32
-
 
 def _next_input(hidden: Array, X: Array, input_skip: bool) -> Array:
     return jnp.hstack([hidden, X]) if input_skip else hidden
@@ -36,7 +34,7 @@ def _top_input(hidden: Sequence[Any], X: Array, noises: Sequence[Array], input_s
 
 @register
 class DeepGP(Model):
-    """Layers in sequence. With `input_skip`, each later one also sees X, after the hidden values."""
+    """Layers in sequence. With `input_skip`, later ones also see X, after the hidden values."""
 
     layers: tuple[SparseLayer, ...] = eqx.field(converter=tuple)
     likelihood: Likelihood
@@ -58,8 +56,9 @@ class DeepGP(Model):
     @formula
     def condition(self, data: Data | None = None) -> "DeepPosterior":
         """q(u) already holds what training learned from the data."""
-        widths = [layer.q.mean.shape[1] for layer in self.layers[:-1]]
-        points = normal_points(COMPONENTS, sum(widths)) if widths else np.zeros((1, 0))
+        width = sum(layer.q.mean.shape[1] for layer in self.layers[:-1])
+        # Narrow layers model jumps, where the far tails of a hidden value decide the side.
+        points = normal_points(128 if width <= 2 else 32, width) if width else np.zeros((1, 0))
         processes = tuple(layer.condition() for layer in self.layers)
         return DeepPosterior(self.likelihood, processes, points, self.input_skip)
 

@@ -38,7 +38,9 @@ def _tile(steps: Array, model: ExactGP, a: Data, b: Array, prior: Array) -> tupl
 
 
 @jax.jit
-def _tile_gradient(steps: Array, model: ExactGP, a: Data, b: Array, prior: Array, bar: Any) -> Array:
+def _tile_gradient(
+    steps: Array, model: ExactGP, a: Data, b: Array, prior: Array, bar: Any
+) -> Array:
     return jax.vjp(lambda steps: _tile(steps, model, a, b, prior), steps)[1](bar)[0]
 
 
@@ -54,13 +56,14 @@ class TiledEvidence:
             priors = jax.device_put([np.eye(1, self.size)[0], np.zeros(self.size)])
         # The prior is charged to the first row.
         self.tiles = [
-            (rows, columns, (blocks[i], blocks[j].X, priors[i > 0]))
+            (rows, columns, (blocks[i], blocks[j].X, priors[j > 0]))
             for i, rows in enumerate(spans)
-            for j, columns in enumerate(spans[: i + 1])
+            for j, columns in enumerate(spans)
+            if i <= j
         ]
 
     def _factorise(self, model: ExactGP, steps: np.ndarray) -> tuple[np.ndarray, float]:
-        """Leave chol(Σ) in the matrix's lower triangle; return the residual and the loss terms."""
+        """Leave chol(Σ)ᵀ in the matrix's upper triangle; return the residual and the loss terms."""
         by_row = np.empty((3, len(self.data)))
         for rows, columns, arguments in self.tiles:
             block, terms = _tile(steps, model, *arguments)
@@ -70,17 +73,18 @@ class TiledEvidence:
                 by_row[:, rows] = np.asarray(terms)[:, :height]
         np.fill_diagonal(self.matrix, by_row[0])
         # The transpose is the same memory in the column order that LAPACK works on in place.
-        failed = lapack.dpotrf(self.matrix.T, clean=False, overwrite_a=True)[1]
+        # Its lower-triangle routines give the accurate inverse (see `inverse_root`).
+        failed = lapack.dpotrf(self.matrix.T, lower=True, clean=False, overwrite_a=True)[1]
         return by_row[1], np.nan if failed else by_row[2].sum()
 
     def _invert(self, model: ExactGP, steps: np.ndarray) -> tuple[np.ndarray, float, float]:
-        """Leave Σ⁻¹ in the lower triangle; return α = Σ⁻¹ residual, the loss and its row terms."""
+        """Leave Σ⁻¹ in the upper triangle; return α = Σ⁻¹ residual, the loss and its row terms."""
         residual, terms = self._factorise(model, steps)
         if not np.isfinite(terms):
             return residual, np.nan, np.nan
-        alpha = lapack.dpotrs(self.matrix.T, residual)[0]
+        alpha = lapack.dpotrs(self.matrix.T, residual, lower=True)[0]
         loss = terms + np.log(np.diagonal(self.matrix)).sum() + residual @ alpha / 2
-        lapack.dpotri(self.matrix.T, overwrite_c=True)
+        lapack.dpotri(self.matrix.T, lower=True, overwrite_c=True)
         return alpha, loss, terms
 
     def _loss_and_gradient(self, model: ExactGP, steps: np.ndarray) -> tuple[float, np.ndarray]:
@@ -88,14 +92,14 @@ class TiledEvidence:
             alpha, loss, _ = self._invert(model, steps)
             if not np.isfinite(loss):
                 return loss, steps
-            # ∂loss/∂Σ = (Σ⁻¹ − ααᵀ) / 2, and an entry under the diagonal stands for two.
-            blas.dsyr(-1.0, alpha, a=self.matrix.T, overwrite_a=True)
+            # ∂loss/∂Σ = (Σ⁻¹ − ααᵀ) / 2, and an entry off the diagonal stands for two.
+            blas.dsyr(-1.0, alpha, lower=True, a=self.matrix.T, overwrite_a=True)
             by_row = np.stack([np.diagonal(self.matrix) / 2, alpha, np.ones(len(alpha))])
             parts = []
             for rows, columns, arguments in self.tiles:
                 block, terms = np.zeros((self.size, self.size)), np.zeros((3, self.size))
                 height, width = self.matrix[rows, columns].shape
-                inside = _under_diagonal(height) if rows == columns else True
+                inside = _above_diagonal(height) if rows == columns else True
                 np.copyto(block[:height, :width], self.matrix[rows, columns], where=inside)
                 terms[:, :height] = by_row[:, rows] * (rows == columns)
                 parts.append(np.asarray(_tile_gradient(steps, model, *arguments, (block, terms))))
@@ -118,15 +122,15 @@ class TiledEvidence:
         with precision():
             if not np.isfinite(self._factorise(*_placed(model))[1]):
                 raise FitError
-            lapack.dtrtri(self.matrix.T, overwrite_c=True)
+            lapack.dtrtri(self.matrix.T, lower=True, overwrite_c=True)
         whitener = np.zeros((1, len(data), len(data)))
-        np.copyto(whitener[0, :rows, :rows], self.matrix, where=np.tri(rows, dtype=bool))
+        np.copyto(whitener[0, :rows, :rows], self.matrix.T, where=np.tri(rows, dtype=bool))
         return to_numpy(to_numpy(unwrap(model)).posterior(data, whitener))
 
 
 @functools.lru_cache(maxsize=4)
-def _under_diagonal(size: int) -> np.ndarray:
-    return np.tri(size, k=-1, dtype=bool)
+def _above_diagonal(size: int) -> np.ndarray:
+    return ~np.tri(size, dtype=bool)
 
 
 def _placed(model: ExactGP) -> tuple[ExactGP, np.ndarray]:

@@ -28,18 +28,30 @@ class SparseGP(Model):
         precision, log_noise = self.likelihood.precisions(rows, JITTER / 100 * variance)
         r, residual = rows.by_output(precision), rows.y - self.mean(rows.X)
         constant = jnp.sum(rows.by_output(log_noise) + r * (residual**2 + variance))
-        return layers.Terms(self.inducing.Kuf(self.kernel, rows.X), precision, r * residual, constant)
+        return layers.Terms(
+            self.inducing.Kuf(self.kernel, rows.X), precision, r * residual, constant
+        )
 
-    def _statistics(self, data: Data) -> layers.Statistics:
+    @formula
+    def statistics(self, data: Data) -> layers.Statistics:
         Kuu = self.inducing.jittered(self.kernel, JITTER)[0]
         return layers.sum_statistics(SparseGP.terms, self, Kuu, data.chunks(CHUNK))
 
     @formula
     def objective(self, data: Data, key: Array | None = None) -> Array:
-        return layers.collapsed_bound(self._statistics(data), data.pattern)
+        return layers.collapsed_bound(self.statistics(data), data.pattern)
+
+    def condition(self, data: Data) -> ShallowPosterior:
+        return self.condition_and_objective(data)[0]
 
     @formula
-    def condition(self, data: Data) -> ShallowPosterior:
-        q = layers.collapsed_posterior(self._statistics(data), data.pattern)
-        process = layers.Process.given(q, self.kernel, self.mean, self.inducing, JITTER, data.pattern)
-        return ShallowPosterior(self.likelihood, process)
+    def condition_and_objective(self, data: Data) -> tuple[ShallowPosterior, Array]:
+        """Both, from one pass over the rows."""
+        statistics = self.statistics(data)
+        q = layers.collapsed_posterior(statistics, data.pattern)
+        process = layers.Process.given(
+            q, self.kernel, self.mean, self.inducing, JITTER, data.pattern
+        )
+        return ShallowPosterior(self.likelihood, process), layers.collapsed_bound(
+            statistics, data.pattern
+        )

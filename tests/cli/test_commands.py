@@ -1,0 +1,131 @@
+import io
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stratagp as sg
+from stratagp.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, raw_table, raw_model):
+    """Runs a command in a folder that holds table.csv and model.sgp."""
+    monkeypatch.chdir(tmp_path)
+    raw_table.to_csv("table.csv", index=False)
+    sg.save(raw_model, "model.sgp")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["stratagp", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(error=stop.value.code, out=out, err=err)
+
+    return run
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+
+
+def test_fit_and_predict_equal_the_estimator(run, raw_table, raw_model):
+    assert not run("fit table.csv --target CROP --output new.sgp").error
+    found, dist = (
+        frame(run("predict new.sgp table.csv --level 0.8").out),
+        raw_model.predict_dist(raw_table),
+    )
+    assert list(found) == ["mean", "std", "lower", "upper", "outside_range"]
+    np.testing.assert_array_equal(found.T[:4], [dist.mean, dist.std, *dist.interval(0.8)])
+
+
+def test_one_output_row_for_each_input_row_in_order(run, raw_table, raw_model, tmp_path):
+    text = "Sown;Watered;SOIL_TYPE;Dose;note\n2023-05-01;yes;clay;1,5;=1+1\n"
+    text += "\n;;;;-3\n2023-05-01;no;peat;9e9;@x\n"
+    (tmp_path / "new.csv").write_text(text)
+    result = run("predict model.sgp new.csv --keep note --output out.csv")
+    found = pd.read_csv("out.csv")
+    assert list(found["outside_range"]) == [0, 0, 1]
+    assert list(found["note"]) == ["'=1+1", "-3", "'@x"]
+    assert found["std"][0] < found["std"][1] < found["std"][2]
+    assert (
+        "missing value" in result.err
+        and "unseen category in 'soil type': 1, first row 5" in result.err
+    )
+
+
+def test_rows_without_a_target_and_identifiers_are_reported(run, raw_table):
+    raw_table.assign(crop=raw_table["crop"].mask(raw_table.index < 3)).to_csv("gaps.csv")
+    result = run("fit gaps.csv --target crop -o new.sgp")
+    assert "3 rows have no 'crop'" in result.err and "'index' identifies rows" in result.err
+    assert "117 distinct rows, 4 inputs" in result.out
+
+
+def test_several_targets_weights_and_declared_categories(run, raw_table):
+    raw_table.assign(straw=-raw_table["crop"], w=2, plot=np.arange(120) % 2).to_csv(
+        "two.csv", index=False
+    )
+    roles = "--target crop --target straw --weight w --categorical plot --ignore watered"
+    assert not run(f"fit two.csv {roles} -o new.sgp").error
+    kinds = {column.name: column.kind for column in sg.load("new.sgp").encoder_.columns}
+    assert kinds == {"dose": "number", "soil type": "category", "sown": "date", "plot": "category"}
+    found = frame(run("predict new.sgp two.csv").out)
+    np.testing.assert_allclose(found["crop_lower"], -found["straw_upper"], atol=1e-6)
+    assert run("evaluate new.sgp two.csv").out.count("RMSE") == 2
+
+
+def test_evaluate_inspect_and_demo(run, raw_table, raw_model, tmp_path):
+    rmse = sg.metrics.rmse(raw_table["crop"], raw_model.predict_dist(raw_table))
+    assert f"{rmse:.6g}" in run("evaluate model.sgp table.csv --plot scores.svg").out
+    assert "Calibration" in (tmp_path / "scores.svg").read_text()
+    assert run("inspect model.sgp").out.strip() == raw_model.summary()
+    assert 50 < float(run("demo").out.split("RMSE")[1].split()[0]) < 65
+    assert (tmp_path / "stratagp-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "fit bad.csv --target crop -o model.sgp",
+            "bad.csv: column 'dose', row 7: 'spilt' is not a number",
+        ),
+        ("predict model.sgp bad.csv", "bad.csv: column 'dose', row 7: 'spilt' is not a number"),
+        (
+            "fit table.csv --target yield -o new.sgp",
+            "table.csv: no column named 'yield'; the columns are 'dose'",
+        ),
+        ("fit table.csv --target soiltype -o new.sgp", "column 'soil type', row 2"),
+        ("fit absent.csv --target crop -o new.sgp", "absent.csv: No such file"),
+        ("fit table.csv --target crop -o table.csv", "would be overwritten"),
+        ("fit table.csv --target crop -o absent/new.sgp", "folder that exists"),
+        ("fit table.csv --target crop --weight dose -o new.sgp", "is not a weight"),
+        ("predict table.csv table.csv", "table.csv: not a stratagp model"),
+        ("predict model.sgp table.csv --level 95", "between 0 and 1"),
+    ],
+)
+def test_errors_are_one_line_and_lose_nothing(line, message, run, raw_table, tmp_path):
+    raw_table.assign(dose=raw_table["dose"].astype(str).mask(raw_table.index == 5, "spilt")).to_csv(
+        "bad.csv", index=False
+    )
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = run(line)
+    assert message in result.error and "\n" not in result.error
+    assert not result.out
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_the_main_job_in_real_processes(real_data, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "stratagp", *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path, check=True, capture_output=True, text=True
+        ).stdout
+
+    table = real_data / "uci" / "concrete.csv"
+    run("fit", table, "--target", "y", "--output", "concrete.sgp")
+    errors = frame(run("predict", "concrete.sgp", table))["mean"] - pd.read_csv(table)["y"]
+    assert np.sqrt(np.mean(errors**2)) < 4

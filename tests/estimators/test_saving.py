@@ -1,0 +1,107 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from sklearn.exceptions import NotFittedError
+
+import stratagp as sg
+from stratagp.estimators import saving
+from stratagp.estimators.codec import FORMAT_VERSION
+from stratagp.registry import CLASSES
+from tests.helpers import smooth_problem
+
+SAVED = Path(__file__).parent.parent / "saved"
+KEPT = sorted(SAVED.glob("*.sgp"))
+
+
+def test_each_format_version_has_a_kept_file():
+    assert {path.name.split("-")[0] for path in KEPT} == {
+        f"v{n + 1}" for n in range(FORMAT_VERSION)
+    }
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: path.name)
+def test_kept_files_still_predict_what_they_did(path):
+    model, expected = sg.load(path), json.loads(path.with_suffix(".json").read_text())
+    found = model.predict(sg.read_table(SAVED / "rows.csv"), return_std=True)
+    np.testing.assert_allclose(found, expected, rtol=1e-7)
+    assert model.method_ in model.summary()
+
+
+def rewritten(path, **changes):
+    with safe_open(KEPT[0], "numpy") as file:
+        names = file.keys()
+        arrays, metadata = {name: file.get_tensor(name) for name in names}, file.metadata()
+    metadata |= changes
+    save_file(arrays, path, metadata | {"sha256": saving._checksum(metadata["model"], arrays)})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": "99"}, "version 99.*upgrade"),
+        ({"format": "pt"}, "another program"),
+        ({"model": '{"class": "os.system", "fields": {}}'}, "os.system, which is not registered"),
+        ({"model": '{"class": "kernel.White", "fields": {}}'}, "damaged"),
+        ({"model": '{"object": 1}'}, "damaged"),
+        ({"model": "[" * 100_000}, "damaged"),
+    ],
+)
+def test_newer_and_foreign_files(changes, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        sg.load(rewritten(tmp_path / "model.sgp", **changes))
+
+
+def test_a_pickle_is_not_opened(tmp_path):
+    (tmp_path / "model.sgp").write_bytes(pickle.dumps(sg.GPRegressor()))
+    with pytest.raises(ValueError, match="not a stratagp model"):
+        sg.load(tmp_path / "model.sgp")
+
+
+@given(st.floats(0, 0.999), st.booleans())
+def test_cut_off_and_altered_files_are_refused(tmp_path_factory, share, cut):
+    content, path = bytearray(KEPT[0].read_bytes()), tmp_path_factory.getbasetemp() / "damaged.sgp"
+    at = int(share * len(content))
+    content[at] ^= 0x15
+    path.write_bytes(content[:at] if cut else content)
+    with pytest.raises(ValueError, match=r"damaged\.sgp: "):
+        sg.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(raw_model, tmp_path, monkeypatch):
+    path = tmp_path / "model.sgp"
+    path.write_text("old")
+
+    def fail(_):
+        raise OSError("disk full")
+
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(OSError, match="disk full"):
+        sg.save(raw_model, path)
+    with pytest.raises(NotFittedError):
+        sg.save(sg.GPRegressor(), path)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+def test_a_users_class_is_saved_once_it_is_registered(tmp_path, monkeypatch):
+    class Cauchy(sg.kernels.Stationary):
+        def correlation(self, r2):
+            return 1 / (1 + r2)
+
+    (X, y), path = smooth_problem(30), tmp_path / "model.sgp"
+    model = sg.GPRegressor(Cauchy(), random_state=np.random.RandomState(0)).fit(X, y)
+    with pytest.raises(TypeError, match="Cauchy is not a registered class"):
+        sg.save(model, path)
+    assert not path.exists()
+    sg.save(sg.register(Cauchy) and model, path)
+    np.testing.assert_array_equal(sg.load(path).predict(X), model.predict(X))
+    del CLASSES["kernel.Cauchy"]
+    with pytest.raises(ValueError, match=r"kernel\.Cauchy, which is not registered"):
+        sg.load(path)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import stratagp as sg
+from stratagp import metrics, predictive
+from stratagp.predictive import Marginals
+
+MEANS, VARIANCES = np.array([[-2.0, 1.0], [0.0, 0.5]]), np.array([[0.3, 0.1], [1.0, 2.0]])
+Y = np.array([0.7, -3.0])
+
+
+def mixture(means=MEANS, variances=VARIANCES):
+    output = Marginals.held(sg.likelihoods.Gaussian(0.2), means[..., None], variances[..., None])
+    return sg.Predictive([output], (len(means),))
+
+
+def test_a_mixture_stays_a_mixture():
+    dist, parts = mixture(), stats.norm(MEANS, np.sqrt(VARIANCES + 0.2))
+    np.testing.assert_allclose(dist.mean, MEANS.mean(axis=1))
+    np.testing.assert_allclose(dist.variance, VARIANCES.mean(axis=1) + 0.2 + MEANS.var(axis=1))
+    np.testing.assert_allclose(np.exp(dist.log_prob(Y)), parts.pdf(Y[:, None]).mean(axis=1))
+    np.testing.assert_allclose(dist.cdf(Y), parts.cdf(Y[:, None]).mean(axis=1))
+
+
+@pytest.mark.parametrize("p", [1e-8, 0.025, 0.5, 0.6, 0.999])
+def test_quantile_inverts_the_cdf(p):
+    np.testing.assert_allclose(mixture().cdf(mixture().quantile(p)), p, rtol=1e-8)
+
+
+def test_crps_equals_its_defining_integral():
+    def definition(row):
+        def cdf(x):
+            return stats.norm.cdf(x, MEANS[row], np.sqrt(VARIANCES[row] + 0.2)).mean()
+
+        below = integrate.quad(lambda x: cdf(x) ** 2, -30, Y[row])[0]
+        return below + integrate.quad(lambda x: (1 - cdf(x)) ** 2, Y[row], 30)[0]
+
+    np.testing.assert_allclose(mixture().crps(Y), [definition(0), definition(1)], rtol=2e-3)
+
+
+def test_metrics_of_a_gaussian_skip_missing_targets():
+    dist, y = mixture(np.zeros((3, 1)), np.full((3, 1), 0.8)), np.array([0.5, np.nan, -3.0])
+    z = y[[0, 2]]
+    crps = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5
+    expected = [np.sqrt(np.mean(z**2)), stats.norm.logpdf(z).mean(), crps.mean(), 0.5]
+    np.testing.assert_allclose(list(metrics.scores(y[:, None], dist).values()), expected, rtol=1e-5)
+
+
+def test_large_mixtures_are_recomputed_and_not_held(monkeypatch):
+    calls = []
+
+    def rows_of(rows):
+        calls.append(rows)
+        return MEANS[rows, :, None], VARIANCES[rows, :, None]
+
+    expected = mixture().cdf(Y)
+    monkeypatch.setattr(predictive, "_HELD_NUMBERS", 1)
+    dist = sg.Predictive([Marginals(sg.likelihoods.Gaussian(0.2), rows_of, 2)], (2,))
+    assert not calls
+    np.testing.assert_array_equal(dist.cdf(Y), expected)
+
+
+def test_bad_arguments():
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        mixture().interval(95)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        mixture().quantile(-0.1)
+    with pytest.raises(ValueError, match="shape"):
+        mixture().log_prob([1.0, 2.0, 3.0])
+    assert list(mixture().quantile([0, 1])) == [-np.inf, np.inf]
