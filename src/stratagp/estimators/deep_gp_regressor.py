@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from stratagp.estimators.fitting.deep import fit_doubly_stochastic
+from stratagp.estimators.fitting.deep import Architecture, fit_doubly_stochastic
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.gp_regressor import fit_shallow
 from stratagp.estimators.regressor import Regressor, check_count
@@ -28,7 +28,7 @@ class DeepGPRegressor(Regressor):
         depth: Layers, the output layer included.
         width: Columns of each hidden layer. Default: those of the input, up to 30.
         kernel: Of the first layer, in the units of the data. Default, and for later layers:
-            Matérn 5/2 with a lengthscale for each input.
+            Matérn 5/2 with a lengthscale for each input, or 1/2 in a hidden layer of 1 or 2 inputs.
         mean: Of the output layer. Default: a learned constant.
         likelihood: "gaussian", "student_t", or a `Likelihood`.
         n_inducing: Inducing points of each layer. Default: 128, or 64 for one input.
@@ -69,14 +69,15 @@ class DeepGPRegressor(Regressor):
         check_count("width", self.width, 1000)
 
     def _fit_target(self, problem: Problem) -> Fit:
-        shape, rows = (self.depth, self.width, bool(self.input_skip)), len(problem.data)
+        plan = Architecture(self.depth, self.width, bool(self.input_skip), self.kernel)
+        rows = len(problem.data)
         if not self.fallback:
-            return fit_doubly_stochastic(problem, *shape)
+            return fit_doubly_stochastic(problem, plan)
         shallow = fit_shallow(problem)
         if rows < _FEWEST_ROWS or problem.progress.interrupted:
             why = "interrupted" if problem.progress.interrupted else f"under {_FEWEST_ROWS} rows"
             return replace(shallow, reason=f"one layer was kept: {why}")
-        deep = fit_doubly_stochastic(problem, *shape)
+        deep = fit_doubly_stochastic(problem, plan)
         lead = (deep.objective - shallow.objective) / problem.data.weights.sum()
         if lead >= needed_lead(rows):
             return replace(deep, reason=f"{deep.reason}; bound {lead:+.3f} a row against one layer")

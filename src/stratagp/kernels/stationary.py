@@ -57,18 +57,17 @@ class Stationary(Kernel):
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         rows, width = scales.X.shape
         unit = spread(scales.X) if self.ard else np.sqrt(np.mean(spread(scales.X) ** 2))
+        # The more lengthscales there are for each row, the easier it is to fit noise with them.
+        strength = min(1.25, 0.25 + 8 * np.size(unit) / rows)
         lengthscale = Parameter(
             unit * math.sqrt(width) * scales.reach,
             bounds=(1e-5 * unit, 1e5 * unit),
-            prior=Relevance(RELEVANCE[0] * unit, RELEVANCE[1](rows, np.size(unit))),
+            prior=Relevance(300 * unit, strength),
         )
         return {"lengthscale": lengthscale, "variance": positive(scales.variance)}
 
     def _relevance(self, spreads: np.ndarray) -> Any:
         return spreads / self.lengthscale
-
-
-RELEVANCE: Any = [30.0, lambda rows, width: 0.5]
 
 
 def _matern_spectrum(smoothness: float) -> tuple[Array, Array]:

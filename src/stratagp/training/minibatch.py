@@ -80,7 +80,7 @@ class Minibatch:
         rate: Multiplies the optimiser's direction.
         natural_rate: The share of the way to their optimum that natural parameters move a step.
         optimiser: An optax transformation without a learning rate; Adam by default.
-        tolerance: The loss has levelled off when 1,000 steps gain under this many nats a row.
+        tolerance: The loss has levelled off when 1,000 steps change it by under this many nats a row.
         max_steps: A ceiling, the falling rate included.
     """
 
@@ -123,9 +123,9 @@ class Minibatch:
         if len(state.losses) < 2 * window:
             return False
         before, after = np.reshape(state.losses[-2 * window :], (2, window))
-        # Noisy losses can hide a gain, so the gain must be small even one standard error up.
-        gain = before.mean() - after.mean() + np.sqrt(2 * after.var(ddof=1) / window)
-        return bool(gain < self.tolerance * window * ROUND / 1000)
+        # Noisy losses can hide a gain, so the change must be small even one standard error up.
+        change = abs(before.mean() - after.mean()) + np.sqrt(2 * after.var(ddof=1) / window)
+        return bool(change < self.tolerance * window * ROUND / 1000)
 
     def fit(
         self,
