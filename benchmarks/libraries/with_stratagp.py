@@ -18,8 +18,8 @@ from stratagp.training.quasi_newton import loss_and_gradient
 ESTIMATORS = {
     "default": lambda: sg.GPRegressor(),
     "sparse": lambda: sg.GPRegressor(method="sparse"),
-    "svgp": lambda: sg.GPRegressor(method="svgp"),
     "deep": lambda: sg.DeepGPRegressor(),
+    "deep_only": lambda: sg.DeepGPRegressor(fallback=False),
 }
 
 
@@ -81,7 +81,7 @@ def fit(estimator, name, split, rows, warm=""):
 
 def command_line(rows):
     """Seconds from process start to a saved model, to predictions, and to the help text."""
-    X, y = problems.uci("concrete", rows=int(rows))[:2]
+    X, y = problems.uci("kin8nm", rows=int(rows))[:2]
     with tempfile.TemporaryDirectory() as folder:
         table, model = Path(folder, "table.csv"), Path(folder, "model.sgp")
         header = ",".join([*(f"x{at}" for at in range(X.shape[1])), "y"])
@@ -99,7 +99,7 @@ def command_line(rows):
         return {
             "fit": median_seconds("fit", table, "--target", "y", "--output", model),
             "predict": median_seconds("predict", model, table),
-            "help": median_seconds("--help"),
+            "--help": median_seconds("--help"),
         }
 
 

@@ -71,7 +71,7 @@ def _quantile(likelihood: Likelihood, means: Array, variances: Array, p: Array) 
 
     resolution = 1e-10 + 4e-16 * jnp.abs(mean) / std
     bracket = -1 / jnp.sqrt(p), 1 / jnp.sqrt(1 - p)  # by Chebyshev's inequality
-    start = ndtri(p), *bracket, jnp.where((p > 0) & (p < 1), jnp.inf, 0.0), 0
+    start: tuple[Any, ...] = ndtri(p), *bracket, jnp.where((p > 0) & (p < 1), jnp.inf, 0.0), 0
     z = jax.lax.while_loop(lambda s: (s[3] > resolution) & (s[4] < 100), refine, start)[0]
     return mean + std * z
 

@@ -95,6 +95,11 @@ def test_a_counter_that_is_not_named_as_an_identifier_is_an_input():
     assert len(sg.GPRegressor().fit(table, np.sin(table["year"] / 3)).encoder_.used) == 2
 
 
+def test_repeated_identifiers_are_labels_and_not_amounts(raw_table):
+    column = fit(raw_table.assign(field_id=np.arange(120) % 3)).encoder_.columns[-1]
+    assert (column.kind, column.levels) == ("category", ("0", "1", "2"))
+
+
 def test_one_stray_word_is_an_error_and_not_a_category(raw_table):
     table = raw_table.astype({"dose": object})
     table.loc[17, "dose"] = "spilt"

@@ -5,7 +5,7 @@ from scipy import sparse
 
 import stratagp as sg
 from benchmarks.problems import step_function, uci
-from stratagp.estimators import gp_regressor
+from stratagp.estimators.fitting import methods
 from tests.helpers import smooth_problem
 
 X, y = smooth_problem(150)
@@ -28,7 +28,7 @@ def held(model):
 
 def test_the_method_follows_the_size(monkeypatch):
     assert sg.GPRegressor().fit(X, y).method_ == "exact"
-    monkeypatch.setattr(gp_regressor, "EXACT_ROWS", 100)
+    monkeypatch.setattr(methods, "EXACT_ROWS", 100)
     model = sg.GPRegressor().fit(X, y)
     assert model.method_ == "sparse"
     assert "more than 100 rows" in model.summary()
@@ -149,7 +149,8 @@ def test_depth_is_kept_for_a_step_and_its_mean_is_smooth():
 
 
 def test_one_layer_is_kept_where_depth_does_not_help():
-    model = sg.DeepGPRegressor(n_inducing=24, max_iter=1000).fit(X, y)
+    gapped = np.where(np.arange(300).reshape(150, 2) == 7, np.nan, X)
+    model = sg.DeepGPRegressor(n_inducing=24, max_iter=1000).fit(gapped, y)
     assert "one layer was kept" in model.summary()
     assert sg.metrics.rmse(Y_NEW, model.predict_dist(X_NEW)) < 0.135
 

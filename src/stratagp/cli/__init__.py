@@ -133,7 +133,11 @@ def demo(
 def main() -> None:
     try:
         app()
-    except (ValueError, MemoryError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        text = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
-        sys.exit(f"error: {' '.join(text.split())}")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ValueError, MemoryError) as error:
+        _fail(str(error))
+
+
+def _fail(message: str) -> None:
+    sys.exit(f"error: {' '.join(message.split())}")

@@ -53,7 +53,7 @@ class Estimator(BaseEstimator):
     def outside_range(self, X: Any) -> np.ndarray:
         """Marks the rows with a value beyond its column's training range, or an unseen category."""
         codes = self._codes(X)
-        return self.encoder_.outside(codes).any(axis=1)
+        return np.any(self.encoder_.outside(codes), axis=1)
 
     def saved_fields(self) -> dict[str, Any]:
         """Settings and results by name."""
@@ -69,4 +69,4 @@ class Estimator(BaseEstimator):
         if state["version"] > FORMAT_VERSION:
             raise ValueError("this model was pickled by a newer stratagp; upgrade stratagp")
         for name, structure in state["fields"].items():
-            vars(self)[name] = decode(structure, state["arrays"], pickling=True)
+            self.__dict__[name] = decode(structure, state["arrays"], pickling=True)

@@ -73,17 +73,17 @@ def decode(structure: Any, arrays: dict[str, np.ndarray], *, pickling: bool = Fa
             generator = np.random.RandomState()
             generator.set_state(inner(state))
             return generator
-        case {"object": value} if pickling:
-            return value
+        case {"object": foreign} if pickling:
+            return foreign
         case {"class": str(name), "fields": dict(fields)}:
             if name not in CLASSES:
                 raise UnknownClassError(
                     f"the model uses {name}, which is not registered; import the code that "
                     "defines it, decorated with @stratagp.register, before loading"
                 )
-            value = object.__new__(CLASSES[name])
+            value: Any = object.__new__(CLASSES[name])
             for field, part in fields.items():
-                vars(value)[field] = inner(part)
+                value.__dict__[field] = inner(part)
             if fields_of(value).keys() != fields.keys():
                 raise ValueError(f"{name} has other fields than those saved")
             return value

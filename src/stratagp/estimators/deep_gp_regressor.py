@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from stratagp.estimators.fitting.deep import Architecture, fit_doubly_stochastic
+from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.estimators.gp_regressor import fit_shallow
+from stratagp.estimators.fitting.variational import refuse_known_noise
 from stratagp.estimators.regressor import Regressor, check_count
 from stratagp.kernels import Kernel
 from stratagp.likelihoods import Likelihood
@@ -69,6 +70,7 @@ class DeepGPRegressor(Regressor):
         check_count("width", self.width, 1000)
 
     def _fit_target(self, problem: Problem) -> Fit:
+        refuse_known_noise(problem)
         plan = Architecture(self.depth, self.width, bool(self.input_skip), self.kernel)
         rows = len(problem.data)
         if not self.fallback:

@@ -21,10 +21,11 @@ MAX_INPUTS = 2000
 FILLS = 16  # values that stand in for a missing one
 UNSEEN = -1.0  # the code of a category that training did not learn
 
-_ID_NAME = re.compile(
-    r"(^|[\W_])(id|uid|uuid|guid|key|idx|no|nr|#)\.?$|^id[\W_]|^unnamed: \d+$"
-    r"|^(index|row|record|serial|(row|record|serial|sample|case|id)[\W_]?(id|num|number))$",
-    re.IGNORECASE,
+# Whole numbers under a name of the first sort are labels; under the second only if none repeats.
+_ID_NAME = re.compile(r"(?i)(^|[\W_])(id|uid|uuid|guid)$|^id[\W_]|^(row|sample|case|user)id$")
+_COUNTER_NAME = re.compile(
+    r"(?i)(^|[\W_])(key|idx|no|nr|#)\.?$|^unnamed: \d+$|^(index|row|record|serial|obs)$"
+    r"|^(row|record|serial|sample|case|order|run)[\W_]?(num|number|index)$"
 )
 _ADVICE = ", or declare the column categorical"
 
@@ -87,9 +88,17 @@ class Column:
     def learn(series: pd.Series, name: str, rows: np.ndarray) -> tuple["Column", np.ndarray]:
         """Describe a column by its training `rows`, and give the codes of all rows."""
         column = Column(name, cells.kind_of(series))
-        named_as_id = bool(_ID_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
-        if named_as_id and column.kind == "number" and _counts_rows(series):
-            return replace(column, kind="identifier"), np.zeros(len(series))
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+        if (
+            column.kind == "number"
+            and _ID_NAME.search(words)
+            and _whole_numbers(series) is not None
+        ):
+            column = replace(column, kind="category")
+        elif column.kind == "number" and _COUNTER_NAME.search(words):
+            values = _whole_numbers(series)
+            if values is not None and values.is_unique:
+                return replace(column, kind="identifier"), np.zeros(len(series))
         if column.kind == "category":
             labels = cells.labels(series)[rows]
             counts = (
@@ -150,10 +159,9 @@ class Column:
         return np.hstack([values, unknown]) if self.had_missing else values
 
 
-def _counts_rows(series: pd.Series) -> bool:
-    """Whether a column holds whole numbers that hardly ever repeat."""
-    values = pd.to_numeric(series, errors="coerce").dropna()
-    return len(values) > 2 and bool((values % 1 == 0).all()) and values.nunique() > len(values) / 2
+def _whole_numbers(series: pd.Series) -> pd.Series | None:
+    values = pd.to_numeric(series, errors="coerce").dropna().astype(float)
+    return values if len(values) > 2 and (values % 1 == 0).all() else None
 
 
 @register

@@ -18,6 +18,7 @@ from stratagp import kernels, likelihoods, means
 from stratagp.estimators.base import Estimator
 from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.encoding import Encoder, as_table, read_targets
+from stratagp.estimators.fitting.methods import METHODS
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.prediction import added_variance, doubt, rows_mixture
 from stratagp.estimators.sampling import draw, evaluate_paths
@@ -148,16 +149,24 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         noise: np.ndarray,
     ) -> Fit:
         inputs = encoder.inputs(codes)
-        parts = self._part("kernel"), self._part("mean"), self._part("likelihood")
-        settings = encoder.positions, self.n_inducing, self.max_iter, seed, progress
-        fit = self._fit_target(Problem(merge_rows(inputs, y, weights, noise), *parts, *settings))
+        problem = Problem(
+            merge_rows(inputs, y, weights, noise),
+            self._part("kernel"),
+            self._part("mean"),
+            self._part("likelihood"),
+            encoder.positions,
+            self.n_inducing,
+            self.max_iter,
+            seed,
+            progress,
+        )
+        fit = self._fit_target(problem)
         if fit.takes_known_noise and encoder.unknown(codes).any() and not progress.interrupted:
             # A row with a missing input says less about its target. Told how much less, a second
             # fit no longer charges that to the noise of the complete rows.
-            rows = merge_rows(
-                inputs, y, weights, noise + doubt(fit.posterior, encoder, codes)[:, 0]
-            )
-            fit = self._fit_target(Problem(rows, *parts, *settings))
+            noise = noise + doubt(fit.posterior, encoder, codes)[:, 0]
+            problem = replace(problem, rows=merge_rows(inputs, y, weights, noise))
+            fit = METHODS[fit.method](problem, fit.reason)
         return replace(fit, missing_targets=int(np.isnan(y).sum()))
 
     def _each(self, read: Callable[[Fit], Any]) -> Any:

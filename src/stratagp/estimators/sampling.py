@@ -30,7 +30,7 @@ def evaluate_paths(
 ) -> np.ndarray:
     codes = encoder.codes(X, "the sampled function")
 
-    def evaluate(posterior: Posterior, key_data: np.ndarray) -> np.ndarray:
+    def evaluate(posterior: Posterior, key_data: Any) -> np.ndarray:
         def chunk(codes: np.ndarray) -> jax.Array:
             return posterior.path(jax.random.wrap_key_data(key_data), encoder.inputs(codes))
 
@@ -40,4 +40,4 @@ def evaluate_paths(
         values = [
             [evaluate(each, key) for key in own] for each, own in zip(posteriors, keys, strict=True)
         ]
-    return np.moveaxis(values, 0, -1).reshape(keys.shape[1], len(codes), *shape)
+    return np.moveaxis(np.array(values), 0, -1).reshape(keys.shape[1], len(codes), *shape)

@@ -4,7 +4,7 @@ import functools
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -16,7 +16,7 @@ from stratagp.parameters import formula
 from stratagp.parts import Part, Scales
 from stratagp.registry import register
 
-Points = Float[Array, "_ d"]
+Points: TypeAlias = Any  # (rows, columns), as a NumPy or a JAX array
 
 FEATURES = 1024  # random features in a sampled function
 

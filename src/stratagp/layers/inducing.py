@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from threadpoolctl import threadpool_limits
 
 from stratagp.kernels import Kernel
 from stratagp.parameters import Parameter, Value
@@ -65,5 +66,6 @@ class InducingPoints(Inducing):
         if len(Z) > count:
             centre = Z.mean(axis=0)
             clusters = KMeans(count, n_init=1, max_iter=10, random_state=seed)
-            Z = centre + clusters.fit((Z - centre) * weight).cluster_centers_ / weight
+            with threadpool_limits(1, "openmp"):  # Threads would add up in a varying order.
+                Z = centre + clusters.fit((Z - centre) * weight).cluster_centers_ / weight
         return InducingPoints(Parameter(Z, unit=unit))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from stratagp.kernels import Kernel
+from stratagp.kernels.base import Points
 from stratagp.layers.inducing import Inducing
 from stratagp.means import Mean
 from stratagp.numerics.linalg import covariance_root, inverse_root
@@ -57,7 +58,7 @@ class Process(eqx.Module):
     def _of_outputs(self, by_pattern: Array) -> Array:
         return by_pattern[np.asarray(self.pattern) % len(by_pattern)]
 
-    def _parts(self, X: Array) -> tuple[Outputs, list[tuple[int, Array]]]:
+    def _parts(self, X: Points) -> tuple[Outputs, list[tuple[int, Array]]]:
         """The mean, and the signed factors of the change in covariance."""
         Kuf = self.inducing.Kuf(self.kernel, X)
         mean = self.mean(X) + self.scale * (self.coefficients.T @ Kuf).T
@@ -67,14 +68,14 @@ class Process(eqx.Module):
         return mean, factors
 
     @formula
-    def marginals(self, X: Array) -> tuple[Outputs, Outputs]:
+    def marginals(self, X: Points) -> tuple[Outputs, Outputs]:
         """Mean and variance at each row."""
         mean, factors = self._parts(X)
         variance = self.kernel.diagonal(X) + sum(s * jnp.sum(F**2, axis=1) for s, F in factors)
         return mean, self.scale**2 * jnp.maximum(self._of_outputs(variance), 0).T
 
     @formula
-    def joint(self, X: Array) -> tuple[Outputs, Float[Array, "outputs n n"]]:
+    def joint(self, X: Points) -> tuple[Outputs, Float[Array, "outputs n n"]]:
         """Mean, and each output's covariance between the rows."""
         mean, factors = self._parts(X)
         covariance = self.kernel.gram(X) + sum(sign * F.mT @ F for sign, F in factors)
@@ -83,7 +84,7 @@ class Process(eqx.Module):
         return mean, jnp.reshape(self.scale**2, (-1, 1, 1)) * self._of_outputs(covariance)
 
     @formula
-    def draw(self, keys: Array, X: Array) -> Float[Array, "draws n outputs"]:
+    def draw(self, keys: Array, X: Points) -> Float[Array, "draws n outputs"]:
         """Exact joint draws at the rows of X, one for each key."""
         mean, covariance = self.joint(X)
         roots = jax.lax.map(covariance_root, covariance)
@@ -91,7 +92,7 @@ class Process(eqx.Module):
         return mean + jnp.einsum("dij,sjd->sid", roots, noise)
 
     @formula
-    def path(self, key: Array, X: Array) -> Outputs:
+    def path(self, key: Array, X: Points) -> Outputs:
         """The function that `key` picks, at X: a prior function corrected by Matheron's rule."""
         Kuf = self.inducing.Kuf(self.kernel, X)
 
@@ -99,7 +100,9 @@ class Process(eqx.Module):
             prior_key, noise_key = jax.random.split(key)
             noise = jax.random.normal(noise_key, (2, len(Kuf)))
             group = jnp.asarray(self.pattern)[output]
-            W, nugget = (jnp.asarray(each)[group % len(each)] for each in (self.whitener, self.nugget))
+            W, nugget = (
+                jnp.asarray(each)[group % len(each)] for each in (self.whitener, self.nugget)
+            )
             white = -W @ (self.inducing.draw(self.kernel, prior_key) + jnp.sqrt(nugget) * noise[0])
             if self.root is not None:
                 white += jnp.asarray(self.root)[group] @ noise[1]

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from stratagp.kernels import Kernel
+from stratagp.kernels.base import Points
 from stratagp.layers.inducing import Inducing
 from stratagp.layers.process import Outputs, Process
 from stratagp.means import Mean, Zero
@@ -26,7 +27,7 @@ class SparseLayer(eqx.Module):
     scale: Value = 1.0
 
     @formula
-    def marginals(self, X: Array) -> tuple[Outputs, Outputs]:
+    def marginals(self, X: Points) -> tuple[Outputs, Outputs]:
         """Mean and variance at each row, in the form that is cheapest to differentiate.
 
         The whitener W is folded into m × m matrices, leaving one product with Kuf. The jitter

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from stratagp.data import Data
+from stratagp.kernels.base import Points
 from stratagp.layers import Process
 from stratagp.layers.process import Outputs
 from stratagp.likelihoods import Likelihood
@@ -38,23 +39,23 @@ class Posterior(eqx.Module):
         return 1
 
     @abc.abstractmethod
-    def mixture(self, X: Array) -> tuple[Mixture, Mixture]:
+    def mixture(self, X: Points) -> tuple[Mixture, Mixture]:
         """Each row's marginal, as means and variances of equally weighted Gaussians."""
 
     @abc.abstractmethod
-    def joint(self, X: Array) -> tuple[Outputs, Float[Array, "outputs n n"]]:
+    def joint(self, X: Points) -> tuple[Outputs, Float[Array, "outputs n n"]]:
         """Mean, and each output's covariance between the rows."""
 
     @abc.abstractmethod
-    def draw(self, keys: Array, X: Array) -> Float[Array, "draws n outputs"]:
+    def draw(self, keys: Array, X: Points) -> Float[Array, "draws n outputs"]:
         """Exact joint draws at the rows of X, one for each key."""
 
     @abc.abstractmethod
-    def path(self, key: Array, X: Array) -> Outputs:
+    def path(self, key: Array, X: Points) -> Outputs:
         """The value at X of the function that `key` picks."""
 
     @formula
-    def marginals(self, X: Array) -> tuple[Outputs, Outputs]:
+    def marginals(self, X: Points) -> tuple[Outputs, Outputs]:
         """Mean and variance at each row."""
         means, variances = self.mixture(X)
         return means.mean(axis=1), variances.mean(axis=1) + means.var(axis=1)
@@ -102,17 +103,17 @@ class ShallowPosterior(Posterior):
         return (self.process,)
 
     @formula
-    def mixture(self, X: Array) -> tuple[Mixture, Mixture]:
+    def mixture(self, X: Points) -> tuple[Mixture, Mixture]:
         mean, variance = self.process.marginals(X)
         return mean[:, None], variance[:, None]
 
-    def joint(self, X: Array) -> tuple[Outputs, Array]:
+    def joint(self, X: Points) -> tuple[Outputs, Array]:
         return self.process.joint(X)
 
-    def draw(self, keys: Array, X: Array) -> Array:
+    def draw(self, keys: Array, X: Points) -> Array:
         return self.process.draw(keys, X)
 
-    def path(self, key: Array, X: Array) -> Outputs:
+    def path(self, key: Array, X: Points) -> Outputs:
         return self.process.path(key, X)
 
 

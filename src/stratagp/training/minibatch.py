@@ -80,7 +80,7 @@ class Minibatch:
         rate: Multiplies the optimiser's direction.
         natural_rate: The share of the way to their optimum that natural parameters move a step.
         optimiser: An optax transformation without a learning rate; Adam by default.
-        tolerance: The loss has levelled off when 1,000 steps change it by under this many nats a row.
+        tolerance: The loss is level once 1,000 steps change it by under this many nats a row.
         max_steps: A ceiling, the falling rate included.
     """
 

@@ -51,7 +51,9 @@ def build_deep(problem: Problem, plan: Architecture) -> DeepGP:
         # One covariance for all columns halves a step's cost. Natural steps are left to the top
         # layer: here one unlucky draw can throw them far off.
         q = Gaussian.standard(len(inducing.Z.value), width, std=0.01, shared=True, natural=False)
-        kernel = (kernel or hidden_kernel(inputs.shape[1])).initialise(replace(scales, variance=1.0))
+        kernel = (kernel or hidden_kernel(inputs.shape[1])).initialise(
+            replace(scales, variance=1.0)
+        )
         layers.append(SparseLayer(kernel, inducing, q, mean, Parameter(np.full(width, 0.5))))
         inputs = np.hstack([hidden, X]) if plan.input_skip else hidden
         counted = inputs[problem.counted]
@@ -61,7 +63,7 @@ def build_deep(problem: Problem, plan: Architecture) -> DeepGP:
     layers.append(
         SparseLayer(kernel.initialise(scales), inducing, q, problem.mean.initialise(scales))
     )
-    return DeepGP(layers, problem.likelihood.initialise(scales), plan.input_skip)
+    return DeepGP(tuple(layers), problem.likelihood.initialise(scales), plan.input_skip)
 
 
 def fit_doubly_stochastic(problem: Problem, plan: Architecture) -> Fit:

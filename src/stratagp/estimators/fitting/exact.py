@@ -37,7 +37,7 @@ def _starts(problem: Problem) -> list[ExactGP]:
 def _best(problem: Problem, data: Data, starts: list[ExactGP], **settings: Any) -> Trained[ExactGP]:
     """Train from each start. Leave-one-out prediction decides where the evidence cannot."""
     evidence, results = TiledEvidence(data), []
-    settings = {"max_steps": problem.max_iter or 500, "progress": problem.progress} | settings
+    settings = {"max_steps": problem.max_iter or 500, "progress": problem.progress, **settings}
     for start in starts:
         with contextlib.suppress(FitError):
             results.append(

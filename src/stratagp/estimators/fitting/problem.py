@@ -77,7 +77,7 @@ class Problem:
         order = np.random.default_rng(self.seed).permutation(len(self.data))
         return self.data.take(np.sort(order[:rows]))
 
-    def start(self, reach: float = 1.0) -> tuple[Any, Any, Any]:
+    def start(self, reach: float = 1.0) -> tuple[Any, ...]:
         """Kernel, mean and likelihood with their parameters started from the data."""
         scales = replace(self.scales, reach=reach)
         return tuple(part.initialise(scales) for part in (self.kernel, self.mean, self.likelihood))

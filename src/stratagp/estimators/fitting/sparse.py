@@ -1,6 +1,7 @@
 """Fitting the collapsed sparse GP."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +24,14 @@ def fit_sparse(problem: Problem, reason: str) -> Fit:
     require_memory(30 * count**2, f"a sparse GP with {count:,} inducing points", "fewer of them")
     start, data = learn_roughly(problem, 1024), problem.subset(_ROWS_A_POINT * max(count, 512))
 
-    def place(model: Model, seed: int) -> InducingPoints:
-        relevance = problem.relevance(unwrap(model.kernel))  # type: ignore[attr-defined]
+    def place(model: Any, seed: int) -> InducingPoints:
+        relevance = problem.relevance(unwrap(model.kernel))
         return InducingPoints.among(problem.data.X, count, relevance, seed)
 
     inducing = place(start, problem.seed)
     # With a point at every input the bound is exact, and moving them can only lose.
     complete = len(inducing.Z.value) < count or count >= len(problem.data)
-    model = SparseGP(
+    model: Any = SparseGP(
         fix(inducing) if complete else inducing, start.kernel, start.mean, start.likelihood
     )
     problem.progress.stage = "Fitting the sparse GP"

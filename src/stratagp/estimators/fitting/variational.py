@@ -1,6 +1,7 @@
 """Fitting SVGP, and the training that it shares with the deep GP."""
 
 from dataclasses import replace
+from typing import Any
 
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.layers import InducingPoints, SparseLayer
@@ -9,14 +10,17 @@ from stratagp.parameters import Gaussian, fix
 from stratagp.training import Minibatch
 
 
-def train(problem: Problem, model: Model, trainer: Minibatch, method: str, reason: str) -> Fit:
+def refuse_known_noise(problem: Problem) -> None:
     if problem.data.noise.any():
         raise ValueError(
             "noise_variance needs GPRegressor with Gaussian noise and method 'exact' or 'sparse'; "
             "elsewhere give noisier rows a smaller sample_weight"
         )
+
+
+def train(problem: Problem, model: Model, trainer: Minibatch, method: str, reason: str) -> Fit:
     problem.progress.stage = f"Fitting the {method.replace('_', ' ')} GP"
-    settings = {"seed": problem.seed, "progress": problem.progress}
+    settings: dict[str, Any] = {"seed": problem.seed, "progress": problem.progress}
     trained = trainer.fit(Model.loss, model, problem.data, **settings)
     model = trained.parameters
     if problem.rows.differ:
@@ -27,6 +31,7 @@ def train(problem: Problem, model: Model, trainer: Minibatch, method: str, reaso
 
 
 def fit_svgp(problem: Problem, reason: str) -> Fit:
+    refuse_known_noise(problem)
     count = problem.n_inducing or 256
     require_memory(40 * count**2, f"SVGP with {count:,} inducing points", "fewer of them")
     kernel, mean, likelihood = problem.start(reach=0.5)

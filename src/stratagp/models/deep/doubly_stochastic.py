@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratagp.data import Data
+from stratagp.kernels.base import Points
 from stratagp.layers import Process, SparseLayer
 from stratagp.layers.process import Outputs
 from stratagp.likelihoods import Likelihood
@@ -19,11 +20,13 @@ from stratagp.parameters import formula
 from stratagp.registry import register
 
 
-def _next_input(hidden: Array, X: Array, input_skip: bool) -> Array:
+def _next_input(hidden: Array, X: Points, input_skip: bool) -> Array:
     return jnp.hstack([hidden, X]) if input_skip else hidden
 
 
-def _top_input(hidden: Sequence[Any], X: Array, noises: Sequence[Array], input_skip: bool) -> Array:
+def _top_input(
+    hidden: Sequence[Any], X: Points, noises: Sequence[Array], input_skip: bool
+) -> Array:
     """Pass X through the hidden layers, each row drawn from its marginal by the given noise."""
     inputs = X
     for layer, noise in zip(hidden, noises, strict=True):
@@ -77,7 +80,7 @@ class DeepPosterior(Posterior):
     def components(self) -> int:
         return len(self.points)
 
-    def _top_inputs(self, X: Array) -> Array:
+    def _top_inputs(self, X: Points) -> Array:
         hidden = self.layers[:-1]
         ends = np.cumsum([len(layer.pattern) for layer in hidden], dtype=int)
 
@@ -87,11 +90,11 @@ class DeepPosterior(Posterior):
         return jax.vmap(through)(self.points)
 
     @formula
-    def mixture(self, X: Array) -> tuple[Mixture, Mixture]:
+    def mixture(self, X: Points) -> tuple[Mixture, Mixture]:
         means, variances = jax.lax.map(self.layers[-1].marginals, self._top_inputs(X))
         return means.swapaxes(0, 1), variances.swapaxes(0, 1)
 
-    def _compose(self, value: Callable[..., Array], depth: int, key: Array, X: Array) -> Array:
+    def _compose(self, value: Callable[..., Array], depth: int, key: Array, X: Points) -> Array:
         """What follows the first `depth` layers, each evaluated as `value(layer, key, inputs)`."""
         inputs = X
         for index, layer in enumerate(self.layers[:depth]):
@@ -100,15 +103,15 @@ class DeepPosterior(Posterior):
         return inputs
 
     @formula
-    def draw(self, keys: Array, X: Array) -> Array:
+    def draw(self, keys: Array, X: Points) -> Array:
         return jax.lax.map(lambda key: self._compose(_draw, len(self.layers), key, X), keys)
 
     @formula
-    def path(self, key: Array, X: Array) -> Outputs:
+    def path(self, key: Array, X: Points) -> Outputs:
         return self._compose(Process.path, len(self.layers), key, X)
 
     @formula
-    def joint(self, X: Array) -> tuple[Outputs, Array]:
+    def joint(self, X: Points) -> tuple[Outputs, Array]:
         """Correlations from 128 fixed draws of the hidden layers, around the usual marginals."""
         mean, variance = self.marginals(X)
 
@@ -122,5 +125,5 @@ class DeepPosterior(Posterior):
         return mean, stretch[:, :, None] * total * stretch[:, None, :]
 
 
-def _draw(layer: Process, key: Array, X: Array) -> Outputs:
+def _draw(layer: Process, key: Array, X: Points) -> Outputs:
     return layer.draw(key[None], X)[0]

@@ -5,6 +5,7 @@ weight zero leaves a row of the identity in B, so padding and missing targets ne
 """
 
 from dataclasses import replace
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -59,7 +60,7 @@ class ExactGP(Model):
         return self.posterior(data, _whiteners(roots, self.kernel.gram(data.X)[None]))
 
     @formula
-    def posterior(self, data: Data, whitener: Array) -> "ExactPosterior":
+    def posterior(self, data: Data, whitener: Any) -> "ExactPosterior":
         """The posterior from W = chol(B)⁻¹ R^½ of each pattern, however that was computed."""
         residual = data.y - self.mean(data.X)
         solved = jnp.stack([((W @ residual).T @ W).T for W in whitener])
