@@ -6,6 +6,8 @@ import numpy as np
 
 from stratagp.data import Data
 
+_FEW_VALUES = 32
+
 
 @dataclass(frozen=True)
 class MergedRows:
@@ -41,10 +43,11 @@ def merge_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, noise: np.ndar
     origin[order] = np.cumsum(new_row) - 1
     total = np.add.reduceat(weights[order], np.flatnonzero(new_row))
 
-    # Rows with one input form a group. Different targets in it are true replicates, and their
-    # counts are evidence; only a factor common to the whole group is due to copying.
+    # Rows with one input form a group, in which different targets are true replicates. A target
+    # with few values ties by chance too, so there only a factor common to the group is copying.
     groups, group = np.flatnonzero(new_input[new_row]), np.cumsum(new_input[new_row]) - 1
-    if np.all((total % 1 == 0) & (total < 2**53)):
+    discrete = len(np.unique(y[kept])) <= min(_FEW_VALUES, len(total) - 1)
+    if discrete and np.all((total % 1 == 0) & (total < 2**53)):
         copies = np.gcd.reduceat(total.astype(np.int64), groups)
     else:
         copies = np.maximum.reduceat(total, groups)

@@ -20,7 +20,7 @@ _ROWS_A_SLOPE = 30  # Slopes have no prior, so each needs this many rows before 
 
 
 def hidden_kernel(inputs: int) -> Kernel:
-    """In one or two dimensions depth is for jumps, whose place only a rough warp leaves open."""
+    """In one or two dimensions depth is for jumps, whose place a rough warp leaves open."""
     return Matern12() if inputs <= 2 else Matern52()
 
 

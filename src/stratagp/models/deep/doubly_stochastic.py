@@ -27,7 +27,7 @@ def _next_input(hidden: Array, X: Points, input_skip: bool) -> Array:
 def _top_input(
     hidden: Sequence[Any], X: Points, noises: Sequence[Array], input_skip: bool
 ) -> Array:
-    """Pass X through the hidden layers, each row drawn from its marginal by the given noise."""
+    """Pass X through the hidden layers, drawing each row from its marginal by this noise."""
     inputs = X
     for layer, noise in zip(hidden, noises, strict=True):
         mean, variance = layer.marginals(inputs)
