@@ -1,3 +1,4 @@
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -81,6 +82,7 @@ def fit(estimator, name, split, rows, warm=""):
 
 def command_line(rows):
     """Seconds from process start to a saved model, to predictions, and to the help text."""
+    compileall.compile_dir(Path(sg.__file__).parent, quiet=1)  # as an installation does
     X, y = problems.uci("kin8nm", rows=int(rows))[:2]
     with tempfile.TemporaryDirectory() as folder:
         table, model = Path(folder, "table.csv"), Path(folder, "model.sgp")

@@ -12,6 +12,8 @@ import numpy as np
 from stratagp.parameters import Parameter, Value, show
 from stratagp.priors import LogNormal
 
+SCALE_ROWS = 50_000  # enough to read any scale from
+
 
 def spread(values: np.ndarray) -> np.ndarray:
     """The standard deviation of each column; for a constant one its size, or else 1."""
@@ -68,7 +70,7 @@ def _start(name: str, given: Value, default: Parameter) -> Parameter:
         return replace(default, value=value, bounds=bounds, prior=prior, fixed=fixed)
     shape = np.shape(default.value)
     if given.value.size not in (1, size := np.size(default.value)):
-        raise ValueError(f"{name} has {given.value.size} values, but needs {size}")
+        raise ValueError(f"{name} has {given.value.size} values, but needs 1 or {size}")
     value = np.resize(given.value, shape)
     if not np.isfinite(value).all() or (default.unit is None and np.any(value < 0)):
         raise ValueError(f"{name} must be finite and, as a scale, not negative: got {show(value)}")

@@ -98,8 +98,10 @@ def _on_rows(query: Callable[..., Array], likelihood: Likelihood, *columns: Arra
 class Predictive:
     """Predictive distributions in the target's units. Every result is a NumPy array of `shape`."""
 
-    def __init__(self, outputs: Sequence[Marginals], shape: tuple[int, ...]) -> None:
-        self.shape = shape
+    def __init__(
+        self, outputs: Sequence[Marginals], shape: tuple[int, ...], names: Sequence[str] = ()
+    ) -> None:
+        self.shape, self.names = shape, list(names)
         self._outputs = [self._held_if_small(output) for output in outputs]
 
     def _held_if_small(self, output: Marginals) -> Marginals:
@@ -131,6 +133,8 @@ class Predictive:
 
     def aligned(self, values: Any) -> np.ndarray:
         """`values` in this prediction's shape: a number, or one for each row and output."""
+        if set(getattr(values, "columns", [None])) == set(self.names):
+            values = values[self.names]
         values = np.asarray(values, float)
         if values.ndim == 0:
             return np.broadcast_to(values, self.shape)

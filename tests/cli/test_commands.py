@@ -32,7 +32,8 @@ def frame(text):
     return pd.read_csv(io.StringIO(text), float_precision="round_trip")
 
 
-def test_fit_and_predict_equal_the_estimator(run, raw_table, raw_model):
+def test_fit_and_predict_equal_the_estimator(run, raw_table, raw_model, monkeypatch):
+    monkeypatch.setattr("stratagp.cli.commands._ROWS_AT_ONCE", 70)
     assert not run("fit table.csv --target CROP --output new.sgp").error
     found, dist = (
         frame(run("predict new.sgp table.csv --level 0.8").out),

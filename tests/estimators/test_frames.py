@@ -125,3 +125,30 @@ def test_another_unit_than_in_training_is_refused(raw_table):
 def test_too_many_inputs_are_refused():
     with pytest.raises(ValueError, match="limit of 2000"):
         sg.GPRegressor().fit(np.ones((3, 2001)), np.ones(3))
+
+
+@pytest.mark.parametrize("gaps", [0, 2])
+def test_a_gap_averages_over_the_column_and_is_not_its_mean_value(gaps, rng):
+    X = rng.uniform(-1, 1, size=(650, 2))
+    y = 3 * np.exp(-8 * X[:, 0] ** 2) + X[:, 1] + 0.05 * rng.normal(size=650)
+    X[150 - gaps :, 0] = np.nan
+    dist = sg.GPRegressor().fit(X[:150], y[:150]).predict_dist(X[150:])
+    assert abs(np.mean(dist.mean - y[150:])) < 0.4
+    assert sg.metrics.coverage(y[150:], dist) > 0.92
+
+
+def test_a_gap_does_not_change_the_columns_that_a_users_kernel_sees():
+    X, y = smooth_problem(150)
+    X[0, 0] = np.nan
+    assert sg.GPRegressor(sg.kernels.RBF([1.0, 2.0])).fit(X, y).kernel_.lengthscale.shape == (2,)
+
+
+def test_targets_are_matched_by_name_and_new_categories_need_a_new_fit(raw_table):
+    X, Y = (
+        raw_table.drop(columns="crop"),
+        pd.DataFrame({"u": raw_table["crop"], "v": 100 - raw_table["crop"]}),
+    )
+    model = sg.GPRegressor().fit(X[:110], Y[:110]).update(X[110:], Y[["v", "u"]][110:])
+    assert sg.metrics.rmse(Y[["v", "u"]], model.predict_dist(X)) < 0.15
+    with pytest.raises(ValueError, match="'soil type' has a new category"):
+        model.update(X.assign(**{"soil type": "peat"}), Y)

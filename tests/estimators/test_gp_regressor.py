@@ -34,6 +34,14 @@ def test_the_method_follows_the_size(monkeypatch):
     assert "more than 100 rows" in model.summary()
 
 
+def test_the_sparse_fit_adds_up_all_slabs(monkeypatch):
+    whole = sg.GPRegressor(n_inducing=24).fit(X, y)
+    monkeypatch.setattr("stratagp.estimators.fitting.sparse._SLAB", 64)
+    sliced = sg.GPRegressor(n_inducing=24).fit(X, y)
+    np.testing.assert_allclose(sliced.predict(X_NEW, True), whole.predict(X_NEW, True), atol=1e-8)
+    assert sliced.objective_ == pytest.approx(whole.objective_)
+
+
 def test_leave_one_out_and_update_equal_refits_with_the_same_parameters():
     gapped = np.where(np.arange(150) == 3, np.nan, y)
     model = sg.GPRegressor().fit(X[:140], gapped[:140])
@@ -66,6 +74,15 @@ def test_weights_equal_copies(rng):
     weighted = sg.GPRegressor().fit(X, y, counts)
     copied = sg.GPRegressor().fit(X.repeat(counts, axis=0), y.repeat(counts))
     np.testing.assert_array_equal(weighted.predict(X_NEW, True), copied.predict(X_NEW, True))
+
+
+def test_weights_on_replicates_are_relative(rng):
+    inputs, weights = X[:50].repeat(3, axis=0), rng.integers(1, 30, size=150)
+    targets = y[:50].repeat(3) + 0.3 * rng.normal(size=150)
+    whole, shares = (
+        sg.GPRegressor().fit(inputs, targets, w) for w in (weights, weights / weights.sum())
+    )
+    np.testing.assert_allclose(whole.predict(X_NEW, True), shares.predict(X_NEW, True), atol=1e-6)
 
 
 def test_several_targets_have_their_own_scales_and_gaps():

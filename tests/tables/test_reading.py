@@ -74,7 +74,7 @@ def test_rows_keep_the_numbers_that_they_have_in_the_file(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("first", ["n/a,north,", "spilt,north,", ",east,"])
+@pytest.mark.parametrize("first", ["n/a,north,", "spilt,north,", ",east,", "spilt,east,"])
 def test_an_incomplete_first_row_is_not_taken_for_units(first, tmp_path):
     assert len(read(tmp_path, CLEAN.replace("1040.5,north,1", first))) == 3
 
@@ -138,6 +138,7 @@ def test_numbers_are_read_to_the_last_bit(values, mark):
         ["01.02.2024", "25.03.2024"],
         ["1 February 2024", "25-Mar-24"],
         ["Feb 1, 2024", "March 25, 2024"],
+        ["Thu 1 Feb 2024", "Monday, March 25, 2024"],
         ["2024-02-01T05:30:00+05:30", "2024-03-24 20:00:00-0400"],
     ],
 )
@@ -165,6 +166,7 @@ def test_ambiguous_dates_are_asked_about_or_follow_the_training_file():
         (["5 kg", "7 kg", "n/a"], "number"),
         (["$5", "$7.50"], "number"),
         (["1", "2", "<0.5"], "number"),
+        (["1", "2", "4", *["<0.5"] * 9], "number"),
     ],
 )
 def test_kinds(values, kind):
@@ -174,3 +176,46 @@ def test_kinds(values, kind):
 def test_labels_ignore_case_except_where_it_may_matter():
     found = cells.labels(pd.Series([" Clay", "CLAY", "AA", "Aa", 1.0, "1", "None", None]))
     assert list(found) == ["clay", "clay", "AA", "Aa", "1", "1", "none", ""]
+
+
+def test_a_category_that_sounds_like_a_total_is_a_row(tmp_path):
+    assert (
+        len(read(tmp_path, CLEAN + "7,average,9\n"))
+        == len(read(tmp_path, CLEAN + "7,total,9\n"))
+        == 4
+    )
+
+
+def test_one_column_with_decimal_commas(tmp_path):
+    assert list(cells.numbers(read(tmp_path, "y\n1500,5\n2250,25\n")["y"])[0]) == [1500.5, 2250.25]
+
+
+def test_points_are_doubted_after_training_on_decimal_commas(tmp_path):
+    with pytest.raises(ValueError, match="--decimal"):
+        cells.numbers(read(tmp_path, "y\n1.500\n")["y"], usual_mark=",")
+
+
+def test_a_percentage_in_a_workbook_reads_as_shown(tmp_path):
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"y": [0.2]}).to_excel(book, sheet_name="A", index=False)
+        book.sheets["A"]["A2"].number_format = "0.0%"
+    assert cells.numbers(read_table(tmp_path / "table.xlsx")["y"])[:2] == (20, "%")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("15/06/70", "1970-06-15"),
+        ("15-Jun-30 12:00", "2030-06-15T12"),
+        ("Jan-60", "1960-01"),
+        ("02/1960", "1960-02"),
+    ],
+)
+def test_short_years_and_months(written, meant):
+    expected = (np.datetime64(meant, "h") - np.datetime64(0, "h")) / np.timedelta64(24, "h")
+    assert cells.days(pd.Series([written]))[0] == expected
+
+
+def test_short_years_across_the_turning_point_are_refused():
+    with pytest.raises(ValueError, match="four-digit year"):
+        cells.days(pd.Series(["15/06/49", "15/06/50"]))

@@ -1,5 +1,7 @@
 """The command line. Options are declared here; `commands` does the work and is imported on use."""
 
+import functools
+import gc
 import sys
 from enum import StrEnum
 from importlib import import_module
@@ -40,8 +42,14 @@ DayFirst = Annotated[
 ]
 
 
+@functools.cache
 def _commands() -> Any:
-    return import_module("stratagp.cli.commands")
+    # The libraries' objects live until exit; scanning them would add half a second to each run.
+    gc.disable()
+    commands = import_module("stratagp.cli.commands")
+    gc.freeze()
+    gc.enable()
+    return commands
 
 
 def _show_version(asked: bool) -> None:

@@ -20,6 +20,7 @@ from stratagp.tables import cells, read_table
 from stratagp.tables.names import find_columns, listed
 from stratagp.training import FitError
 
+_ROWS_AT_ONCE = 2**15
 MODELS = {"gp": GPRegressor, "deep": DeepGPRegressor}
 
 
@@ -127,6 +128,19 @@ def _as_plain_text(column: pd.Series) -> pd.Series:
     return text.where(~risky, "'" + text)
 
 
+def _predictions(
+    model: Regressor, codes: np.ndarray, kept: pd.DataFrame, level: float
+) -> pd.DataFrame:
+    dist, names = model.predict_codes(codes), model.target_names_
+    statistics = np.stack([dist.mean, dist.std, *dist.interval(level)], axis=-1)
+    prefixes = [f"{name}_" for name in names] if len(names) > 1 else [""]
+    header = [prefix + name for prefix in prefixes for name in ("mean", "std", "lower", "upper")]
+    result = pd.DataFrame(statistics.reshape(len(codes), -1), kept.index, header)
+    result["outside_range"] = model.encoder_.outside(codes).any(axis=1).astype(int)
+    result = pd.concat([*(_as_plain_text(column) for _, column in kept.items()), result], axis=1)
+    return result.set_axis(_as_plain_text(result.columns.to_series()), axis=1)
+
+
 def predict(
     saved: Path, source: Source, output: Path | None, level: float, keep: list[str]
 ) -> None:
@@ -134,16 +148,11 @@ def predict(
     model = load(saved)
     with source.open(_input_names(model)) as table:
         kept, codes = _select(table, keep), _codes(model, table)
-    dist, names = model.predict_codes(codes), model.target_names_
-    statistics = np.stack([dist.mean, dist.std, *dist.interval(level)], axis=-1)
-    prefixes = [f"{name}_" for name in names] if len(names) > 1 else [""]
-    header = [prefix + name for prefix in prefixes for name in ("mean", "std", "lower", "upper")]
-    result = pd.DataFrame(statistics.reshape(len(table), -1), table.index, header)
-    result["outside_range"] = model.encoder_.outside(codes).any(axis=1).astype(int)
-    result = pd.concat([*(_as_plain_text(column) for _, column in kept.items()), result], axis=1)
-    result.columns = _as_plain_text(result.columns.to_series())
     with replacing(output) if output else nullcontext(sys.stdout) as destination:
-        result.to_csv(destination, index=False, lineterminator="\n")
+        for start in range(0, len(codes), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            part = _predictions(model, codes[rows], kept.iloc[rows], level)
+            part.to_csv(destination, mode="a", header=not start, index=False, lineterminator="\n")
 
 
 def _print_scores(model: Regressor, codes: np.ndarray, y: np.ndarray, level: float) -> None:

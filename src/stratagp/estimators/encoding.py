@@ -5,6 +5,7 @@ Codes become *inputs* a chunk at a time, with a column for each category and non
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +23,9 @@ FILLS = 16  # values that stand in for a missing one
 UNSEEN = -1.0  # the code of a category that training did not learn
 
 # Whole numbers under a name of the first sort are labels; under the second only if none repeats.
-_ID_NAME = re.compile(r"(?i)(^|[\W_])(id|uid|uuid|guid)$|^id[\W_]|^(row|sample|case|user)id$")
+_ID_NAME = re.compile(
+    r"(?i)(^|[\W_])(id|uid|uuid|guid)$|^id[\W_]|^(row|sample|case|user|patient|subject|customer|order|item|record|product)id$"
+)
 _COUNTER_NAME = re.compile(
     r"(?i)(^|[\W_])(key|idx|no|nr|#)\.?$|^unnamed: \d+$|^(index|row|record|serial|obs)$"
     r"|^(row|record|serial|sample|case|order|run)[\W_]?(num|number|index)$"
@@ -64,12 +67,14 @@ class Column:
     kind: str  # a `cells.Kind`, or "identifier" or "empty" for a column that is not used
     levels: tuple[str, ...] = ()
     unit: str = ""
+    decimal: str = "."
     day_first: bool | None = None
     low: float = 0.0
     high: float = 0.0
     typical: Any = None  # the mean of its inputs, which replaces a missing value
     fills: Any = None  # evenly spaced quantiles of its codes
-    had_missing: bool = False  # If so, one more input says where.
+    missing: int = 0  # training rows without a value
+    flagged: bool = False  # whether one more input marks such rows
 
     @property
     def used(self) -> bool:
@@ -77,7 +82,7 @@ class Column:
 
     @property
     def width(self) -> int:
-        return (len(self.levels) or 1) + self.had_missing if self.used else 0
+        return (len(self.levels) or 1) + self.flagged if self.used else 0
 
     @property
     def typical_code(self) -> float:
@@ -85,31 +90,13 @@ class Column:
         return float(np.argmax(self.typical) if self.levels else self.fills[FILLS // 2])
 
     @staticmethod
-    def learn(series: pd.Series, name: str, rows: np.ndarray) -> tuple["Column", np.ndarray]:
+    def learn(
+        series: pd.Series, name: str, rows: np.ndarray, flags: bool
+    ) -> tuple["Column", np.ndarray]:
         """Describe a column by its training `rows`, and give the codes of all rows."""
-        column = Column(name, cells.kind_of(series))
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
-        if (
-            column.kind == "number"
-            and _ID_NAME.search(words)
-            and _whole_numbers(series) is not None
-        ):
-            column = replace(column, kind="category")
-        elif column.kind == "number" and _COUNTER_NAME.search(words):
-            values = _whole_numbers(series)
-            if values is not None and values.is_unique:
-                return replace(column, kind="identifier"), np.zeros(len(series))
-        if column.kind == "category":
-            labels = cells.labels(series)[rows]
-            counts = (
-                labels[labels != ""]
-                .value_counts()
-                .sort_index()
-                .sort_values(ascending=False, kind="stable")
-            )
-            if len(counts) > 1 and (counts.max() == 1 or len(counts) > max(20, counts.sum() / 2)):
-                return replace(column, kind="identifier"), np.zeros(len(series))
-            column = replace(column, levels=tuple(sorted(counts.index[:MAX_CATEGORIES])))
+        column = _classify(series, name, rows)
+        if not column.used:
+            return column, np.zeros(len(series))
         column, codes = column._read(series)
         known = codes[rows][~column.unknown(codes[rows])]
         if not len(known):
@@ -121,16 +108,18 @@ class Column:
             high=float(known.max()),
             typical=known.mean(keepdims=True) if counts is None else counts / len(known),
             fills=np.quantile(known, (np.arange(FILLS) + 0.5) / FILLS, method="nearest"),
-            had_missing=bool(len(known) < rows.sum()),
+            missing=int(rows.sum()) - len(known),
+            flagged=flags and bool(len(known) < rows.sum()),
         ), codes
 
     def _read(self, series: pd.Series) -> tuple["Column", np.ndarray]:
         """The codes, and this column with the conventions that the cells showed."""
         if self.kind == "number":
-            values, unit = cells.numbers(series, advice=_ADVICE * (self.fills is None))
+            advice = _ADVICE * (self.fills is None)
+            values, unit, mark = cells.numbers(series, advice=advice, usual_mark=self.decimal)
             if unit and self.unit and unit != self.unit:
                 cells.refuse(series, ~np.isnan(values), f"is not in {self.unit!r}, as in training")
-            return replace(self, unit=unit), values
+            return replace(self, unit=unit, decimal=mark), values
         if self.kind == "date":
             values, day_first = cells.days(series, self.day_first)
             return replace(self, day_first=day_first), values
@@ -156,7 +145,28 @@ class Column:
         unknown, codes = self.unknown(codes)[:, None], codes[:, None]
         values = codes == np.arange(len(self.levels)) if self.levels else codes
         values = np.where(unknown, self.typical, values)
-        return np.hstack([values, unknown]) if self.had_missing else values
+        return np.hstack([values, unknown]) if self.flagged else values
+
+
+def _classify(series: pd.Series, name: str, rows: np.ndarray) -> Column:
+    """The kind of a column and, for categories, its levels."""
+    kind, words = cells.kind_of(series), re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    is_id, is_counter = _ID_NAME.search(words), _COUNTER_NAME.search(words)
+    if (
+        kind == "number"
+        and (is_id or is_counter)
+        and (values := _whole_numbers(series)) is not None
+    ):
+        if values.is_unique:
+            return Column(name, "identifier")
+        kind = "category" if is_id else kind
+    if kind != "category":
+        return Column(name, kind)
+    labels = cells.labels(series)[rows]
+    counts = labels[labels != ""].value_counts().sort_index()
+    if len(counts) > 1 and (counts.max() == 1 or len(counts) > max(20, counts.sum() / 2)):
+        return Column(name, "identifier")
+    return Column(name, kind, tuple(sorted(counts.nlargest(MAX_CATEGORIES).index)))
 
 
 def _whole_numbers(series: pd.Series) -> pd.Series | None:
@@ -171,14 +181,14 @@ class Encoder:
     named: bool
 
     @staticmethod
-    def learn(table: Any, rows: np.ndarray) -> tuple["Encoder", np.ndarray]:
+    def learn(table: Any, rows: np.ndarray, flags: bool) -> tuple["Encoder", np.ndarray]:
         """An encoder for the training `rows` of a table, and the codes of all its rows."""
         names, width = _names(table), table.shape[1]
         if names and (twice := sorted({name for name in names if names.count(name) > 1})):
             raise ValueError(f"more than one column is named {listed(twice)}")
         _check_width(width)
         learned = [
-            Column.learn(_series(table, at), names[at] if names else f"x{at}", rows)
+            Column.learn(_series(table, at), names[at] if names else f"x{at}", rows, flags)
             for at in range(width)
         ]
         encoder = Encoder(tuple(column for column, _ in learned), names is not None)
@@ -227,7 +237,7 @@ class Encoder:
         return np.column_stack(list(map(method, self.used, codes.T)))
 
     def inputs(self, codes: np.ndarray) -> np.ndarray:
-        plain = not any(column.levels or column.had_missing for column in self.used)
+        plain = not any(column.levels or column.flagged for column in self.used)
         return codes if plain and not np.isnan(codes).any() else self._each(Column.inputs, codes)
 
     def unknown(self, codes: np.ndarray) -> np.ndarray:
@@ -267,10 +277,15 @@ def _check_width(width: int) -> None:
         )
 
 
-def read_targets(y: Any) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Targets as floats in their given shape, with NaN where missing, and their names."""
+def read_targets(y: Any, order: Sequence[str] = ()) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Targets as floats in their given shape, with NaN where missing, and their names.
+
+    A frame with several named columns is put in the given `order`.
+    """
     if hasattr(y, "to_pandas"):
         y = y.to_pandas()
+    if len(order) > 1 and (present := _names(y)):
+        y = y.iloc[:, find_columns(order, present)]
     if not isinstance(y, pd.Series | pd.DataFrame):
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
         y = pd.Series(y) if y.ndim == 1 else pd.DataFrame(y)

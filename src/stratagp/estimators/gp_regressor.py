@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.data import Data
+from stratagp.estimators.encoding import MAX_CATEGORIES
 from stratagp.estimators.fitting.methods import METHODS, fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.prediction import doubt, latent_mixture
@@ -78,7 +79,7 @@ class GPRegressor(Regressor):
     def leave_one_out(self, *, latent: bool = False) -> Predictive:
         """Each training row predicted from the others, with parameters as fitted (exact GP only).
 
-        A row's exact copies are left out with it.
+        A row's exact copies among those given to `fit` are left out with it.
         """
         codes = self._exact("leave_one_out")
 
@@ -97,10 +98,15 @@ class GPRegressor(Regressor):
     def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
         """Add rows without learning the parameters again (exact GP only)."""
         old = self._exact("update")
-        table, Y, _, noise, *_ = self._read_rows(X, y, None, noise_variance)
+        table, Y, _, noise, *_ = self._read_rows(X, y, None, noise_variance, self.target_names_)
         if Y.shape[1] != len(self.fits_):
             raise ValueError(f"y has {Y.shape[1]} targets, but the model has {len(self.fits_)}")
         codes = self._codes(table)
+        for column, values in zip(self.encoder_.used, codes.T, strict=True):
+            if column.unseen(values).any() and len(column.levels) < MAX_CATEGORIES:
+                raise ValueError(
+                    f"column {column.name!r} has a new category, which needs a new fit"
+                )
         with precision():
             self.fits_ = tuple(
                 map(functools.partial(self._extended, codes), self.fits_, Y.T, noise.T)

@@ -4,7 +4,7 @@ import abc
 import functools
 import numbers
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.encoding import Encoder, as_table, read_targets
 from stratagp.estimators.fitting.methods import METHODS
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.estimators.prediction import added_variance, doubt, rows_mixture
+from stratagp.estimators.prediction import corrections, doubt, rows_mixture
 from stratagp.estimators.sampling import draw, evaluate_paths
 from stratagp.estimators.summary import summarise
 from stratagp.models import Posterior
@@ -87,14 +87,14 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         check_count("max_iter", self.max_iter, 10**9)
 
     def _read_rows(
-        self, X: Any, y: Any, sample_weight: Any, noise_variance: Any
+        self, X: Any, y: Any, sample_weight: Any, noise_variance: Any, order: Sequence[str] = ()
     ) -> tuple[Any, ...]:
         """The table; targets, weights and known noise as (rows, targets); y's names and shape."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        table, (values, names) = as_table(X), read_targets(y)
+        table, (values, names) = as_table(X), read_targets(y, order)
         if len(values) != len(table):
             raise ValueError(f"X has {len(table)} rows, but y has {len(values)}")
         Y = values.reshape(len(values), -1)
@@ -123,7 +123,8 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
                 raise ValueError(
                     f"sample_weight is zero for every row that has a value of {name!r}"
                 )
-        encoder, codes = Encoder.learn(table, usable.any(axis=1))
+        # A kernel that the user wrote is about their columns, so it gets no flags for gaps.
+        encoder, codes = Encoder.learn(table, usable.any(axis=1), flags=self.kernel is None)
         seed = int(check_random_state(self.random_state).randint(2**31))
         with precision(), Progress() as progress:
             fit = functools.partial(self._fit_column, encoder, codes, seed, progress)
@@ -194,7 +195,7 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
 
     @property
     def objective_(self) -> Any:
-        """The log evidence of the distinct rows, or the bound on it."""
+        """The log evidence of the distinct rows given to `fit`, or the bound on it."""
         return self._each(lambda fit: fit.objective)
 
     @property
@@ -218,7 +219,7 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
             Marginals(_NO_NOISE if latent else posterior.likelihood, mixture, posterior.components)
             for posterior, mixture in zip(posteriors, mixtures, strict=True)
         ]
-        return Predictive(outputs, (rows, *self.target_shape_))
+        return Predictive(outputs, (rows, *self.target_shape_), self.target_names_)
 
     def predict_dist(
         self, X: Any, *, latent: bool = False, noise_variance: Any = None
@@ -253,15 +254,15 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
         covariance[np.arange(len(dist)), np.arange(len(dist))] = dist.variance
         return dist.mean, covariance
 
-    def _joint_rows(self, X: Any) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Inputs, and for each target the variance that unknown cells add to each row."""
+    def _joint_rows(self, X: Any) -> tuple[np.ndarray, list[Any]]:
+        """Inputs, and for each target the mean and variance that unknown cells add to each row."""
         codes = self._codes(X)
         if len(codes) > MAX_JOINT_ROWS:
             raise ValueError(
                 f"a joint distribution over {len(codes):,} rows is beyond the limit of "
                 f"{MAX_JOINT_ROWS:,}; sample_functions draws at any number of rows"
             )
-        added = [added_variance(fit.posterior, self.encoder_, codes) for fit in self.fits_]
+        added = [corrections(fit.posterior, self.encoder_, codes) for fit in self.fits_]
         return self.encoder_.inputs(codes), added
 
     def predict_cov(self, X: Any, *, latent: bool = False) -> np.ndarray:
@@ -270,7 +271,7 @@ class Regressor(RegressorMixin, Estimator, metaclass=abc.ABCMeta):
             return self.predict(X, return_cov=True)[1]
         inputs, added = self._joint_rows(X)
         joint = [np.asarray(fit.posterior.joint(inputs)[1])[0] for fit in self.fits_]
-        return self._shaped([C + np.diag(a[:, 0]) for C, a in zip(joint, added, strict=True)])
+        return self._shaped([C + np.diag(a[1][:, 0]) for C, a in zip(joint, added, strict=True)])
 
     def _keys(self, n_samples: int, random_state: Any) -> Any:
         """(targets, samples) keys."""

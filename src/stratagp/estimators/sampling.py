@@ -18,7 +18,7 @@ def draw(X: Any, latent: bool, posterior: Posterior, keys: Any, added: Any) -> j
     function_keys, doubt_keys, noise_keys = jax.vmap(lambda key: jax.random.split(key, 3))(keys).T
 
     def observe(f: jax.Array, doubt_key: jax.Array, noise_key: jax.Array) -> jax.Array:
-        f += added**0.5 * jax.random.normal(doubt_key, f.shape)
+        f += added[0] + added[1] ** 0.5 * jax.random.normal(doubt_key, f.shape)
         row_keys = jax.random.split(noise_key, len(f))
         return f[:, 0] if latent else jax.vmap(posterior.likelihood.sample)(row_keys, f)
 

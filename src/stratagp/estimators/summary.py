@@ -25,7 +25,7 @@ def _describe(column: Column) -> str:
         text = "true or false"
     else:
         text = f"{column.low:.6g} to {column.high:.6g} {column.unit}".strip()
-    return text + ", some missing" * column.had_missing
+    return text + ", some missing" * bool(column.missing)
 
 
 def left_out(encoder: Encoder, names: tuple[str, ...], fits: tuple[Fit, ...]) -> list[str]:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from stratagp.kernels import Kernel
 from stratagp.parameters import Parameter, Value
-from stratagp.parts import spread
+from stratagp.parts import SCALE_ROWS, spread
 from stratagp.registry import register
 
 
@@ -58,11 +58,10 @@ class InducingPoints(Inducing):
         """Up to `count` learnable points that cover X: k-means, weighted by relevance."""
         from sklearn.cluster import KMeans
 
-        unit = spread(X)
+        Z = np.unique(X[np.random.default_rng(seed).permutation(len(X))[: 20 * count]], axis=0)
+        unit = spread(X if len(X) <= SCALE_ROWS else Z)
         # A column of no relevance keeps a little weight, so that the centres can be mapped back.
         weight = np.maximum(relevance, 1e-3 * (np.max(relevance) or 1.0)) / unit
-        rows = np.random.default_rng(seed).permutation(len(X))[: 20 * count]
-        Z = np.unique(X[rows], axis=0)
         if len(Z) > count:
             centre = Z.mean(axis=0)
             clusters = KMeans(count, n_init=1, max_iter=10, random_state=seed)

@@ -28,6 +28,9 @@ class Statistics(NamedTuple):
     psi1y: Float[Array, "m outputs"]  # W Σ r t k
     constant: Float[Array, ""]
 
+    def plus(self, other: "Statistics") -> "Statistics":
+        return _add(self, other)
+
 
 ChunkTerms = Callable[[Any, Any], Terms]
 
@@ -57,7 +60,7 @@ def _first_pass(terms: ChunkTerms, parameters: Any, Kuu: Array, chunks: Any) -> 
 
     shapes = jax.eval_shape(statistics, jax.tree.map(lambda each: each[0], chunks))
     zero = jax.tree.map(jnp.zeros_like, shapes)
-    total = jax.lax.scan(lambda sum_, chunk: (_add(sum_, statistics(chunk)), None), zero, chunks)[0]
+    total = jax.lax.scan(lambda sum_, chunk: (sum_.plus(statistics(chunk)), None), zero, chunks)[0]
     return total, (parameters, W, chunks, total)
 
 

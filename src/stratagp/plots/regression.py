@@ -39,7 +39,7 @@ def predictions(
     """Predicted against actual values, with 95% intervals."""
     ax, dist = _axes(ax), model.predict_dist(X)
     shown = slice(None, None, 1 + len(dist) // _MOST_POINTS)
-    parts = read_targets(y)[0], dist.mean, *dist.interval(0.95)
+    parts = read_targets(y, model.target_names_)[0], dist.mean, *dist.interval(0.95)
     actual, mean, low, high = (_column(part, target)[shown] for part in parts)
     ax.vlines(actual, low, high, color=_BLUE, alpha=0.25, linewidth=1, label="95% interval")
     ax.scatter(actual, mean, s=10, color=_BLUE, label="mean")
@@ -56,7 +56,7 @@ def calibration(
 ) -> Axes:
     """How often central intervals hold the target, against how often they claim to."""
     ax, levels = _axes(ax), np.linspace(0, 1, 101)
-    ranks = _column(model.predict_dist(X).cdf(read_targets(y)[0]), target)
+    ranks = _column(model.predict_dist(X).cdf(read_targets(y, model.target_names_)[0]), target)
     needed = np.sort(np.abs(2 * ranks[~np.isnan(ranks)] - 1))
     chance = 2 * np.sqrt(levels * (1 - levels) / len(needed))
     band = np.clip([levels - chance, levels + chance], 0, 1)

@@ -30,8 +30,10 @@ _CLOCK = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 _YEAR_FIRST = rf"\d{{4}}(?:[-/.]\d\d?[-/.]\d\d?{_CLOCK}|[-/](?:0[1-9]|1[0-2]))"
 _YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d){_CLOCK}"
+_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[A-Za-z]*,? "
 _NAMED = rf"(?:\d\d?[-. ]+{_MONTH}[-, ]+\d\d(?:\d\d)?|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}){_CLOCK}"
-_DATE = f"(?:{_YEAR_FIRST})|(?:{_YEAR_LAST})|(?:{_NAMED})"
+_MONTH_ONLY = rf"(?:0?[1-9]|1[0-2])[-/](?:19|20)\d\d|{_MONTH}-\d\d"
+_DATE = f"(?:(?:{_YEAR_FIRST})|(?:{_YEAR_LAST})|(?:{_WEEKDAY})?{_NAMED}|{_MONTH_ONLY})"
 
 
 def refuse(cells: pd.Series, bad: object, problem: str) -> NoReturn:
@@ -110,12 +112,17 @@ def kind_of(cells: pd.Series) -> Kind:
     common = units.value_counts().max() if len(units) else 0
     numeric = common >= len(text) / 2 and (units == "").any()
     numeric |= len(units) >= len(text) / 2 and (units.nunique() == 1 or text.nunique() > 20)
+    # So is a column of several numbers in which one or two words are common, such as "<0.1".
+    plain = (amounts != "") & (text == amounts)
+    numeric |= text[plain].nunique() > 2 * text[~plain].nunique()
     return "number" if numeric else "category"
 
 
-def numbers(cells: pd.Series, *, advice: str = "") -> tuple[np.ndarray, str]:
-    """The values, NaN where missing, and the unit that is typed beside them, if any."""
-    unit = ""
+def numbers(
+    cells: pd.Series, *, advice: str = "", usual_mark: str = "."
+) -> tuple[np.ndarray, str, str]:
+    """The values, NaN where missing; the unit typed beside them, if any; the decimal mark."""
+    unit, mark = "", "."
     if types.is_complex_dtype(cells):
         refuse(cells, True, "is a complex number")
     if types.is_timedelta64_dtype(cells):
@@ -131,24 +138,26 @@ def numbers(cells: pd.Series, *, advice: str = "") -> tuple[np.ndarray, str]:
         if (units != unit).any():
             others = f"are in {unit!r}" if unit else "are plain numbers"
             refuse(text, units != unit, f"does not fit the other cells, which {others}{advice}")
-        values = _scattered(_amounts(amounts, text, cells.attrs), present)
+        mark = _mark(amounts, text, cells.attrs, usual_mark)
+        plain = amounts.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
+        values = _scattered(plain.to_numpy(object).astype(float), present)
     if (huge := np.abs(values) > 1e100).any():
         refuse(cells, huge, "is infinity or too large: the limit is 1e100")
-    return values, unit
+    return values, unit, mark
 
 
-def _amounts(amounts: pd.Series, text: pd.Series, conventions: dict) -> np.ndarray:
+def _mark(amounts: pd.Series, text: pd.Series, conventions: dict, usual: str) -> str:
     mark = conventions.get("decimal") or decimal_mark(amounts) or conventions.get("likely_decimal")
     if mark is None:
-        doubtful = amounts.str.contains("[.,]" if conventions.get("separator") == ";" else ",")
+        points_may_group = usual == "," or conventions.get("separator") == ";"
+        doubtful = amounts.str.contains("[.,]" if points_may_group else ",")
         if (doubtful := doubtful & amounts.str.fullmatch(_WITH_DECIMAL["."])).any():
             fix = "give the decimal mark (--decimal)"
             refuse(text, doubtful, f"could have a decimal mark or a thousands separator; {fix}")
         mark = "."
     if not (valid := amounts.str.fullmatch(_WITH_DECIMAL[mark])).all():
         refuse(text, ~valid, f"is not a number with {mark!r} as its decimal mark")
-    plain = amounts.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
-    return plain.to_numpy(object).astype(float)
+    return mark
 
 
 def days(cells: pd.Series, usual_order: bool | None = None) -> tuple[np.ndarray, bool | None]:
@@ -160,11 +169,11 @@ def days(cells: pd.Series, usual_order: bool | None = None) -> tuple[np.ndarray,
     text, present = _filled(cells)
     if not (valid := text.str.fullmatch(_DATE)).all():
         refuse(text, ~valid, "is not a date; write it as 2024-01-31")
-    written, day_first = text, None
+    written, day_first = _full_years(text.str.replace(f"^{_WEEKDAY}", "", regex=True)), None
     if (year_last := text.str.fullmatch(_YEAR_LAST)).any():
         day_first = _day_first(text[year_last], cells.attrs.get("day_first"), usual_order)
         # Naming the month leaves the parser no freedom to swap it with the day.
-        written = text.str.replace(
+        written = written.str.replace(
             r"^(\d\d?)[-/.](\d\d?)[-/.](?=\d\d)", lambda m: _name_month(m, day_first), regex=True
         )
     stamps = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
@@ -173,6 +182,17 @@ def days(cells: pd.Series, usual_order: bool | None = None) -> tuple[np.ndarray,
     if stamps.isna().any():
         refuse(text, stamps.isna(), "is not a valid date in the order that its column uses")
     return _scattered(_since_1970(stamps), present), day_first
+
+
+def _full_years(text: pd.Series) -> pd.Series:
+    """Two-digit years as 1950 to 2049; left to the parser, their century would follow the clock."""
+    short = r"^(?P<start>\d\d?\D+(?:\d\d?\D)?|[A-Za-z]+-)(?P<year>\d\d)(?=$|[T ,])"
+    years = text.str.extract(short)["year"].dropna().astype(int)
+    if years.between(40, 49).any() and years.between(50, 59).any():
+        refuse(text[text.str.match(short)], years.between(40, 59), "needs a four-digit year")
+    return text.str.replace(
+        short, lambda m: f"{m['start']}{1950 + (int(m['year']) - 50) % 100}", regex=True
+    )
 
 
 def _since_1970(stamps: pd.Series) -> np.ndarray:

@@ -9,11 +9,12 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from stratagp.tables.layout import HEAD_ROWS, extract_table, header_score
-from stratagp.tables.names import listed
+from stratagp.tables.names import listed, name_key
 
 MAX_CHARACTERS = 2**30  # of a text file or a workbook, once unpacked
 MAX_COLUMNS = 5000
@@ -60,6 +61,7 @@ def read_table(
     except (
         EOFError,
         KeyError,
+        SyntaxError,
         csv.Error,
         gzip.BadGzipFile,
         zipfile.BadZipFile,
@@ -86,19 +88,41 @@ def _check_size(size: int) -> None:
         raise ValueError("larger than the limit of 1 GiB unpacked; save it as Parquet")
 
 
+def _sheet_cells(sheet: Any) -> pd.DataFrame:
+    """Each cell as text. A percentage reads as it is shown, as it would in an exported CSV."""
+
+    def text(cell: Any) -> str:
+        if cell.data_type == "n" and cell.value is not None and "%" in cell.number_format:
+            return f"{100 * cell.value:.15g}%"
+        return "" if cell.value is None else str(cell.value)
+
+    sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
+    return pd.DataFrame([[text(cell) for cell in row] for row in sheet.rows], dtype=str).fillna("")
+
+
 def _read_workbook(path: Path, expect: Sequence[str], sheet: str | None) -> pd.DataFrame:
+    import openpyxl
+
     with zipfile.ZipFile(path) as archive:
         _check_size(sum(member.file_size for member in archive.infolist()))
-    sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        sheets = {each.title: _sheet_cells(each) for each in book.worksheets}
     if sheet is not None and sheet not in sheets:
         raise ValueError(f"no sheet named {sheet!r}; the sheets are {listed(sheets)}")
     scores = {name: header_score(grid, expect) for name, grid in sheets.items()}
     best = [sheet] if sheet else [name for name in scores if scores[name] == max(scores.values())]
     if len(best) > 1 and scores[best[0]][0]:
         raise ValueError(f"sheets {listed(best)} could each hold the table; choose one (--sheet)")
-    table = extract_table(sheets[best[0]].fillna(""), expect)
+    table = extract_table(sheets[best[0]], expect)
     table.attrs["likely_decimal"] = table.attrs["likely_decimal"] or "."
     return table
+
+
+def _is_one_column(head: list[str], expect: Sequence[str]) -> bool:
+    name, *values = [line for line in head if line.strip()] or [""]
+    numeric = all(re.fullmatch(r"[-+\d., ]*", line) for line in values)
+    return numeric and [name_key(name)] == [name_key(each) for each in expect]
 
 
 def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame:
@@ -123,6 +147,8 @@ def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame
 
     separator = max(_SEPARATORS, key=agreeing_rows)
     separator = separator if agreeing_rows(separator) else ","
+    if _is_one_column(head, expect):
+        separator = "\t"  # Any commas are inside its numbers.
     if (width := max(widths[separator])) > MAX_COLUMNS:
         raise ValueError(f"{width} columns are more than the limit of {MAX_COLUMNS}")
     try:

@@ -1,5 +1,6 @@
 """Finding the table in a grid of text cells, among titles, units, totals and empty rows."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -72,18 +73,27 @@ def _named(body: pd.DataFrame, header: pd.Series) -> pd.DataFrame:
 
 
 def _is_units_row(table: pd.DataFrame) -> bool:
-    """Words where the rows below have values, and nothing that could be a row of data."""
+    """Words where the rows below have values. A single word may be a stray one in a row of data."""
     first, below = table.iloc[0], table.iloc[1:50]
     if cells.holds_value(first[~first.isin(["1", "1/s", "1/m"])]).any():
         return False
     valued = np.array([cells.holds_value(column).any() for _, column in below.items()])
     blank = first.str.lower().isin(cells.NO_VALUE).to_numpy()
-    recurs = (below == first).any().to_numpy()
-    worded = (valued & ~blank & ~cells.holds_value(first).to_numpy()).any() or (first == "-").all()
-    return bool(worded and not (recurs & ~blank).any())
+    if ((below == first).any().to_numpy() & ~blank).any():
+        return False
+    words = first[valued & ~blank & ~cells.holds_value(first).to_numpy()]
+    dashes = (first[valued] == "-").sum() if words.size or (first == "-").all() else 0
+    return bool(len(words) + dashes > 1 or words.str.fullmatch(r"\[.*\]|\(.*\)").any())
 
 
 def _is_totals_row(table: pd.DataFrame) -> bool:
-    last = table.iloc[-1]
-    labelled = last.str.fullmatch(_TOTAL).to_numpy(bool)
-    return bool(labelled.any() and not (table.iloc[:-1] == last).loc[:, labelled].any(axis=None))
+    """Labelled as a total, and with numbers that bear it out: the label could be a category."""
+    if not table.iloc[-1].str.fullmatch(_TOTAL).any():
+        return False
+    agrees = []
+    for _, column in table.items():
+        with contextlib.suppress(ValueError):  # The column holds no numbers.
+            values = cells.numbers(column)[0]
+            if not np.isnan(values[-1]) and len(above := values[:-1][~np.isnan(values[:-1])]):
+                agrees.append(np.isclose(values[-1], [above.sum(), above.mean()], rtol=0.005).any())
+    return 2 * sum(agrees) >= len(agrees)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import optax
 from jaxtyping import Array
 
 from stratagp.data import Data
@@ -16,8 +15,15 @@ from stratagp.training.natural import natural_moments, natural_step, with_natura
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
 
 _GLOBAL: tuple[Role] = ("global",)
-_ADAM = optax.scale_by_adam(b2=0.99)
 ROUND = 100  # steps in one compiled call
+
+
+@functools.cache
+def _adam() -> Any:
+    """One shared instance, so that trainers share compilations."""
+    import optax
+
+    return optax.scale_by_adam(b2=0.99)
 
 
 class MinibatchState(NamedTuple):
@@ -87,7 +93,7 @@ class Minibatch:
     batch_size: int = 512
     rate: float = 0.02
     natural_rate: float = 0.1
-    optimiser: Any = field(default=_ADAM, repr=False)
+    optimiser: Any = field(default_factory=_adam, repr=False)
     tolerance: float = 0.01
     max_steps: int = 10_000
 

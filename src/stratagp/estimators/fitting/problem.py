@@ -16,7 +16,7 @@ from stratagp.means import Mean
 from stratagp.models import Posterior
 from stratagp.numerics.scope import compiled, to_numpy
 from stratagp.parameters import log_prior
-from stratagp.parts import Scales, spread
+from stratagp.parts import SCALE_ROWS, Scales, spread
 from stratagp.registry import register
 from stratagp.training import FitError, Progress, Trained
 
@@ -64,8 +64,11 @@ class Problem:
 
     @property
     def counted(self) -> np.ndarray:
-        """Marks the rows that weigh enough to set the scale of the parameters."""
-        return self.data.weights[:, 0] > 1e-3
+        """The rows that set the scale of the parameters: a sample of those with some weight."""
+        rows = np.flatnonzero(self.data.weights[:, 0] > 1e-3)
+        if len(rows) <= SCALE_ROWS:
+            return rows
+        return np.sort(np.random.default_rng(self.seed).choice(rows, SCALE_ROWS, replace=False))
 
     @functools.cached_property
     def scales(self) -> Scales:
@@ -83,7 +86,7 @@ class Problem:
         return tuple(part.initialise(scales) for part in (self.kernel, self.mean, self.likelihood))
 
     def relevance(self, kernel: Kernel) -> np.ndarray:
-        return kernel.relevance(spread(self.data.X))
+        return kernel.relevance(spread(self.scales.X))
 
     def require_gaussian(self, method: str) -> None:
         if not isinstance(self.likelihood, Gaussian):

@@ -1,20 +1,33 @@
 """Fitting the collapsed sparse GP."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from stratagp.data import Data
 from stratagp.estimators.fitting.exact import learn_roughly
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
-from stratagp.layers import InducingPoints
-from stratagp.models import Model, SparseGP
-from stratagp.numerics.scope import one_blas_thread
+from stratagp.layers import InducingPoints, Statistics
+from stratagp.models import Model, Posterior, SparseGP
+from stratagp.numerics.chunks import padded_size
+from stratagp.numerics.scope import one_blas_thread, to_numpy
 from stratagp.parameters import fix, unwrap
 from stratagp.training import quasi_newton
 
 LEARNED_POINTS = 512
+_SLAB = 8192  # rows
 _ROWS_A_POINT = 24  # More rows than this hardly move the parameters.
+
+
+def _condition(model: SparseGP, data: Data) -> tuple[Posterior, Any]:
+    """The posterior and its bound. Rows go a slab at a time, so no copy of them all is made."""
+    size = min(_SLAB, padded_size(len(data)))
+    slabs = (data.take(slice(at, at + size)).padded(size) for at in range(0, len(data), size))
+    with one_blas_thread:
+        total = functools.reduce(Statistics.plus, map(to_numpy, map(model.statistics, slabs)))
+        return model.conclude(total, data.take(slice(1)))
 
 
 def fit_sparse(problem: Problem, reason: str) -> Fit:
@@ -42,8 +55,7 @@ def fit_sparse(problem: Problem, reason: str) -> Fit:
         # Twice the points cost one pass here, where learning them would cost dozens.
         Z = np.vstack([unwrap(each.Z) for each in (model.inducing, place(model, problem.seed + 1))])
         model = replace(model, inducing=InducingPoints(Z))
-    with one_blas_thread:
-        posterior, objective = model.condition_and_objective(problem.data.padded())
-        if problem.rows.differ:
-            posterior = model.condition(problem.rows.conditioning.padded())
+    posterior, objective = _condition(model, problem.data)
+    if problem.rows.differ:
+        posterior = _condition(model, problem.rows.conditioning)[0]
     return problem.result("sparse", reason, posterior, trained, objective)

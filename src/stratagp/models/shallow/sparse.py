@@ -41,17 +41,15 @@ class SparseGP(Model):
     def objective(self, data: Data, key: Array | None = None) -> Array:
         return layers.collapsed_bound(self.statistics(data), data.pattern)
 
+    @formula
     def condition(self, data: Data) -> ShallowPosterior:
-        return self.condition_and_objective(data)[0]
+        return self.conclude(self.statistics(data), data)[0]
 
     @formula
-    def condition_and_objective(self, data: Data) -> tuple[ShallowPosterior, Array]:
-        """Both, from one pass over the rows."""
-        statistics = self.statistics(data)
-        q = layers.collapsed_posterior(statistics, data.pattern)
-        process = layers.Process.given(
-            q, self.kernel, self.mean, self.inducing, JITTER, data.pattern
-        )
-        return ShallowPosterior(self.likelihood, process), layers.collapsed_bound(
-            statistics, data.pattern
-        )
+    def conclude(self, statistics: layers.Statistics, like: Data) -> tuple[ShallowPosterior, Array]:
+        """The posterior and the bound from statistics, however they were added up."""
+        q = layers.collapsed_posterior(statistics, like.pattern)
+        parts = self.kernel, self.mean, self.inducing
+        process = layers.Process.given(q, *parts, JITTER, like.pattern)
+        bound = layers.collapsed_bound(statistics, like.pattern)
+        return ShallowPosterior(self.likelihood, process), bound
