@@ -38,6 +38,7 @@ PEERS = {
 }
 SMALL = ["boston", "concrete", "energy", "wine_red", "yacht"]
 LARGE = ["kin8nm", "naval", "power", "protein"]
+DEPTH_ALONE = ["concrete", "energy", "power"]  # published sets on which one layer is kept
 CLOSE = 0.02  # nats a row within which two scores count as the same
 
 
@@ -118,7 +119,12 @@ def accuracy(quick):
     yield "Data", "Estimator", "Log-likelihood", "RMSE", "Coverage", "Longest fit s", "Kept"
     for name in ["yacht", "step"] if quick else [*SMALL, *LARGE, "step"]:
         # On the large sets the default is the sparse method.
-        for estimator in ["default", *["sparse"] * (name not in LARGE), "deep"]:
+        for estimator in [
+            "default",
+            *["sparse"] * (name not in LARGE),
+            "deep",
+            *["deep_only"] * (name in DEPTH_ALONE),
+        ]:
             found = [
                 cell("stratagp", "fit", estimator, name, split, 0)
                 for split in range(1 if quick else 3)
@@ -129,6 +135,15 @@ def accuracy(quick):
             kept = ", ".join(dict.fromkeys(each["method"] for each in found))
             means = f"{np.mean(scores):.3f}", f"{np.mean(errors):.3g}", f"{np.mean(covered):.1%}"
             yield name, estimator, *means, f"{max(each['cold'] for each in found):.0f}", kept
+
+
+def calibration(quick):
+    yield "Rows", "Relevant inputs", "Irrelevant inputs", "Coverage of the 95% interval"
+    for rows, irrelevant in [(30, 0), (200, 0), (60, 40), (200, 40), (1000, 40)][
+        : 2 if quick else 5
+    ]:
+        found = cell("stratagp", "calibration", rows, irrelevant)
+        yield str(rows), "2", str(irrelevant), f"{found['coverage']:.1%}"
 
 
 def scale(quick):
@@ -153,7 +168,7 @@ def scale(quick):
 
 
 def main():
-    suites = {suite.__name__: suite for suite in (steps, fits, accuracy, scale)}
+    suites = {suite.__name__: suite for suite in (steps, fits, accuracy, calibration, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; default: all")
     parser.add_argument("--quick", action="store_true", help="about 5 minutes, not an hour")

@@ -80,6 +80,18 @@ def fit(estimator, name, split, rows, warm=""):
     return {"cold": times[0], "warm": times[-1], "method": model.method_, **scores}
 
 
+def calibration(rows, irrelevant):
+    """Coverage on fresh rows, averaged over five simulated data sets."""
+    rows, covered = int(rows), []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-2, 2, size=(rows + 1000, 2 + int(irrelevant)))
+        y = np.sin(2 * X[:, 0]) + X[:, 1] / 2 + 0.1 * rng.normal(size=len(X))
+        dist = sg.GPRegressor().fit(X[:rows], y[:rows]).predict_dist(X[rows:])
+        covered.append(sg.metrics.coverage(y[rows:], dist))
+    return {"coverage": float(np.mean(covered))}
+
+
 def command_line(rows):
     """Seconds from process start to a saved model, to predictions, and to the help text."""
     compileall.compile_dir(Path(sg.__file__).parent, quiet=1)  # as an installation does

@@ -83,7 +83,7 @@ def test_evaluate_inspect_and_demo(run, raw_table, raw_model, tmp_path):
     assert f"{rmse:.6g}" in run("evaluate model.sgp table.csv --plot scores.svg").out
     assert "Calibration" in (tmp_path / "scores.svg").read_text()
     assert run("inspect model.sgp").out.strip() == raw_model.summary()
-    assert 50 < float(run("demo").out.split("RMSE")[1].split()[0]) < 65
+    assert 45 < float(run("demo").out.split("RMSE")[1].split()[0]) < 65
     assert (tmp_path / "stratagp-demo.png").read_bytes().startswith(b"\x89PNG")
 
 

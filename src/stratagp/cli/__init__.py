@@ -70,14 +70,18 @@ def _top(
 @app.command()
 def fit(
     table: Table,
-    target: Annotated[list[str], _option("Column to predict; repeat for several.")],
+    target: Annotated[list[str], _option("Column to predict; repeat for several.", metavar="NAME")],
     output: Annotated[Path, _option("File for the model.", "--output", "-o")],
     model: Annotated[ModelName, _option("One Gaussian process, or a deep one.")] = ModelName.gp,
     likelihood: Annotated[str, _option("gaussian, or student_t for outliers.")] = "gaussian",
-    ignore: Annotated[list[str] | None, _option("Column to leave out; repeatable.")] = None,
-    categorical: Annotated[list[str] | None, _option("Column of labels; repeatable.")] = None,
-    weight: Annotated[str | None, _option("Column of row weights.")] = None,
-    seed: Annotated[int, _option("Random seed.", min=0, max=2**32 - 1)] = 0,
+    ignore: Annotated[
+        list[str] | None, _option("Column to leave out; repeatable.", metavar="NAME")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, _option("Column of labels; repeatable.", metavar="NAME")
+    ] = None,
+    weight: Annotated[str | None, _option("Column of row weights.", metavar="NAME")] = None,
+    seed: Annotated[int, _option("Random seed.", metavar="N", min=0, max=2**32 - 1)] = 0,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8-sig",
     decimal: Decimal = None,
@@ -95,7 +99,9 @@ def predict(
     table: Table,
     output: Annotated[Path | None, _option("CSV file to write.", "--output", "-o")] = None,
     level: Level = 0.95,
-    keep: Annotated[list[str] | None, _option("Column to copy to the output; repeatable.")] = None,
+    keep: Annotated[
+        list[str] | None, _option("Column to copy to the output; repeatable.", metavar="NAME")
+    ] = None,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8-sig",
     decimal: Decimal = None,

@@ -202,7 +202,7 @@ def demo(output: Path) -> None:
 
     _check_output(output)
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-    y, held_out = y.rename("progression"), np.arange(len(y)) % 4 == 0
+    y, held_out = y.rename("progression"), np.arange(len(y)) >= len(y) - 100
     model = GPRegressor().fit(X[~held_out], y[~held_out])
     print(f"Diabetes data: fitted to {(~held_out).sum()} patients, scored on the others.")
     _print_scores(
