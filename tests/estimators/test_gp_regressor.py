@@ -154,6 +154,13 @@ def test_bad_input_names_its_cause(settings, arguments, message):
         sg.GPRegressor(**settings).fit(*arguments)
 
 
+@pytest.mark.slow
+def test_the_sparse_fit_is_calibrated_on_collinear_data_with_hardly_any_noise(real_data):
+    X, y, X_test, y_test = uci("naval", 1)
+    scores = sg.metrics.scores(y_test, sg.GPRegressor().fit(X, y).predict_dist(X_test))
+    assert scores["log_likelihood"] > 9 and scores["coverage"] > 0.93
+
+
 def test_depth_is_kept_for_a_step_and_its_mean_is_smooth():
     X, y, X_test, y_test = step_function(0)
     deep, shallow = sg.DeepGPRegressor().fit(X, y), sg.GPRegressor(method="sparse").fit(X, y)

@@ -96,4 +96,4 @@ def _is_totals_row(table: pd.DataFrame) -> bool:
             values = cells.numbers(column)[0]
             if not np.isnan(values[-1]) and len(above := values[:-1][~np.isnan(values[:-1])]):
                 agrees.append(np.isclose(values[-1], [above.sum(), above.mean()], rtol=0.005).any())
-    return 2 * sum(agrees) >= len(agrees)
+    return bool(2 * sum(agrees) >= len(agrees))

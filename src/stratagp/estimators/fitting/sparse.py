@@ -13,8 +13,9 @@ from stratagp.layers import InducingPoints, Statistics
 from stratagp.models import Model, Posterior, SparseGP
 from stratagp.numerics.chunks import padded_size
 from stratagp.numerics.scope import one_blas_thread, to_numpy
-from stratagp.parameters import fix, unwrap
+from stratagp.parameters import move, step_limits, unwrap
 from stratagp.training import quasi_newton
+from stratagp.training.quasi_newton import loss_and_gradient
 
 LEARNED_POINTS = 512
 _SLAB = 8192  # rows
@@ -30,27 +31,53 @@ def _condition(model: SparseGP, data: Data) -> tuple[Posterior, Any]:
         return model.conclude(total, data.take(slice(1)))
 
 
+def _with_enough_noise(model: SparseGP, data: Data) -> SparseGP:
+    """Raise an exact GP's noise by what the inducing points leave unexplained.
+
+    The loss is about (n/2) ln σ² + c/σ², so its slope g in ln σ² puts the optimum at σ²(1 − 2g/n).
+    """
+    model, limits = to_numpy(model), step_limits(model)
+    if model.likelihood.variance.fixed:
+        return model
+    steps = np.zeros(limits.shape[1])  # The noise comes last.
+    with one_blas_thread:
+        slope = np.asarray(loss_and_gradient(Model.loss, steps, model, data)[1])[-1]
+    steps[-1] = min(np.log(np.fmax(1 - 2 * slope / data.weights.sum(), 1)), limits[1, -1])
+    return move(model, steps)
+
+
 def fit_sparse(problem: Problem, reason: str) -> Fit:
     """Learn parameters and inducing points on a subset, then condition on all rows."""
     problem.require_gaussian("sparse")
     count = problem.n_inducing or LEARNED_POINTS
     require_memory(30 * count**2, f"a sparse GP with {count:,} inducing points", "fewer of them")
-    start, data = learn_roughly(problem, 1024), problem.subset(_ROWS_A_POINT * max(count, 512))
+    start, data = (
+        learn_roughly(problem, 1024),
+        problem.subset(_ROWS_A_POINT * max(count, 512)).padded(),
+    )
 
     def place(model: Any, seed: int) -> InducingPoints:
         relevance = problem.relevance(unwrap(model.kernel))
         return InducingPoints.among(problem.data.X, count, relevance, seed)
 
-    inducing = place(start, problem.seed)
-    # With a point at every input the bound is exact, and moving them can only lose.
-    complete = len(inducing.Z.value) < count or count >= len(problem.data)
-    model: Any = SparseGP(
-        fix(inducing) if complete else inducing, start.kernel, start.mean, start.likelihood
-    )
+    def with_points(model: Any, slack: float) -> SparseGP:
+        # Held by bounds and not by `fixed`, so that both stages share one compilation.
+        points = InducingPoints(replace(Z, bounds=(Z.value - slack, Z.value + slack)))
+        return SparseGP(points, model.kernel, model.mean, model.likelihood)
+
     problem.progress.stage = "Fitting the sparse GP"
-    settings = {"tolerance": 1e-4 if complete else 2e-3, "max_steps": problem.max_iter or 100}
-    trained = quasi_newton(Model.loss, model, data.padded(), progress=problem.progress, **settings)
-    model = trained.parameters
+    settings = {"max_steps": problem.max_iter or 60, "progress": problem.progress}
+    train = functools.partial(quasi_newton, Model.loss, data=data, **settings)
+    Z = place(start, problem.seed).Z
+    # With a point at every input the bound is exact, and moving them can only lose.
+    complete = len(Z.value) < count or count >= len(problem.data)
+    # The points are held at first: at low noise their slopes are so steep that nothing else moves.
+    trained = train(
+        _with_enough_noise(with_points(start, 0.0), data), tolerance=1e-4 if complete else 0.02
+    )
+    if not complete:
+        trained = train(with_points(trained.parameters, np.inf), tolerance=2e-3)
+    model: Any = trained.parameters
     if problem.n_inducing is None and not complete:
         # Twice the points cost one pass here, where learning them would cost dozens.
         Z = np.vstack([unwrap(each.Z) for each in (model.inducing, place(model, problem.seed + 1))])
