@@ -66,8 +66,8 @@ def fit_sparse(problem: Problem, reason: str) -> Fit:
         return SparseGP(points, model.kernel, model.mean, model.likelihood)
 
     problem.progress.stage = "Fitting the sparse GP"
-    settings = {"max_steps": problem.max_iter or 60, "progress": problem.progress}
-    train = functools.partial(quasi_newton, Model.loss, data=data, **settings)
+    settings: dict[str, Any] = {"max_steps": problem.max_iter or 60, "progress": problem.progress}
+    train: Any = functools.partial(quasi_newton, Model.loss, data=data, **settings)
     Z = place(start, problem.seed).Z
     # With a point at every input the bound is exact, and moving them can only lose.
     complete = len(Z.value) < count or count >= len(problem.data)
