@@ -53,7 +53,7 @@ def test_left_out_values_start_from_the_data_and_given_ones_stay():
         (-1.0, "not negative"),
         (np.nan, "finite"),
         (0.0, "start of 0"),
-        ([1.0, 2.0, 3.0], "3 values, but needs 2"),
+        ([1.0, 2.0, 3.0], "3 values, but needs 1 or 2"),
         (sg.Parameter(1.0, bounds=(2, 3)), "outside its bounds"),
         (sg.Parameter(bounds=(3, 2)), "lower bound above"),
     ],
