@@ -162,14 +162,14 @@ def test_the_sparse_fit_is_calibrated_on_collinear_data_with_hardly_any_noise(re
 
 
 def test_depth_is_kept_for_a_step_and_its_mean_is_smooth():
-    X, y, X_test, y_test = step_function(0)
-    deep, shallow = sg.DeepGPRegressor().fit(X, y), sg.GPRegressor(method="sparse").fit(X, y)
-    scores = [
-        sg.metrics.log_likelihood(y_test, each.predict_dist(X_test)) for each in (deep, shallow)
-    ]
-    assert deep.method_ == "doubly_stochastic"
-    assert scores[0] > scores[1] + 0.5
-    assert np.abs(np.diff(deep.predict(np.linspace(-1, 1, 2000)[:, None]))).sum() < 2.3
+    gains = []
+    for X, y, X_test, y_test in map(step_function, range(3)):
+        deep, shallow = sg.DeepGPRegressor().fit(X, y), sg.GPRegressor(method="sparse").fit(X, y)
+        scores = [each.predict_dist(X_test).log_prob(y_test).mean() for each in (deep, shallow)]
+        gains.append(scores[0] - scores[1])
+        assert deep.method_ == "doubly_stochastic"
+        assert np.abs(np.diff(deep.predict(np.linspace(-1, 1, 2000)[:, None]))).sum() < 2.3
+    assert np.mean(gains) > 0.5
 
 
 def test_one_layer_is_kept_where_depth_does_not_help():
