@@ -46,8 +46,43 @@ def peer_fit(library, method, name, rows, allowance):
     return {"trace": trace.points, "stopped": stopped}
 
 
+def peer_classify(library, name, goal, allowance):
+    """A peer's fit on standardised data, until its test log-loss falls to `goal`."""
+    from sklearn.preprocessing import StandardScaler
+
+    peer, (X, y, X_test, y_test) = _library(library), problems.labelled(name)
+    problems.kmeans(X[:9], 2)
+    scale = StandardScaler().fit(X).transform
+    trace = problems.ClassTrace(scale(X_test), y_test, -float(goal), float(allowance))
+    with contextlib.suppress(problems.OutOfTimeError):
+        trace.record(peer.classify(scale(X), y, trace))
+    return {"trace": trace.points}
+
+
+def peer_turbine(library):
+    """A peer's Gaussian prediction of power as a share of rated, scored in kW."""
+    from scipy.special import ndtr
+
+    peer, (speed, power, new, actual) = _library(library), problems.turbine()
+    start = time.perf_counter()
+    predict = peer.power_curve((speed - speed.mean()) / speed.std(), power / 3600)
+    seconds = time.perf_counter() - start
+    mean, variance = map(np.ravel, predict((new - speed.mean()) / speed.std()))
+    return {"seconds": seconds} | problems.turbine_scores(
+        new, actual, 3600 * mean, lambda kw: ndtr((kw / 3600 - mean) / variance**0.5)
+    )
+
+
+def _find(kind):
+    """A function here, in the stratagp library, or given as `task.function`."""
+    task, _, name = kind.rpartition(".")
+    if task:
+        return getattr(importlib.import_module(f"benchmarks.tasks.{task}"), name)
+    return globals().get(name) or getattr(_library("stratagp"), name)
+
+
 if __name__ == "__main__":
     kind, *arguments = sys.argv[1:]
-    result = (globals().get(kind) or getattr(_library("stratagp"), kind))(*arguments)
+    result = _find(kind)(*arguments)
     result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps(result))

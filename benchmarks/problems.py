@@ -14,6 +14,7 @@ STEPS = {
     "svgp": (1024, 256),
     "deep": (1000, 100),
 }
+CLOSE = 0.02  # nats a row within which two scores count as the same
 LENGTHSCALE, NOISE = 8**0.5, 0.1
 PEER_INDUCING = {"sparse": 256, "deep": 100}
 
@@ -26,10 +27,47 @@ def step_data(name):
     return X, y, X[:inducing].copy()
 
 
+def data_file(name):
+    return next(Path(os.environ["STRATAGP_DATA"]).glob(f"{name}.csv*"))
+
+
+def labelled(name):
+    """Training inputs and labels, then the test ones: a third of the rows, or oil's own set."""
+    from sklearn import datasets, model_selection
+
+    if name == "oil":
+        files = (data_file(f"latent/{each}") for each in ("oil", "oil_test"))
+        train, test = (np.loadtxt(path, delimiter=",", skiprows=1) for path in files)
+        return train[:, :-1], train[:, -1].astype(int), test[:, :-1], test[:, -1].astype(int)
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    parts = model_selection.train_test_split(X, y, test_size=1 / 3, random_state=0, stratify=y)
+    return parts[0], parts[2], parts[1], parts[3]
+
+
+def turbine():
+    """Speeds and powers of the first 40,424 records, then of the last 10,106."""
+    table = np.loadtxt(data_file("wind/turbine_t1"), delimiter=",", skiprows=1, usecols=(1, 4))
+    return table[:40424, :1], table[:40424, 1], table[40424:, :1], table[40424:, 1]
+
+
+def turbine_scores(speed, power, mean, cdf):
+    """Bins are 10 kW wide, centred on multiples of 10 or else starting at them."""
+
+    def log_bin(low):
+        return float(np.mean(np.log(np.maximum(cdf(low + 10) - cdf(low), 1e-12))))
+
+    ranks, steep = cdf(power), (speed[:, 0] >= 3.5) & (speed[:, 0] <= 13)
+    return {
+        "mae": float(np.mean(np.abs(mean - power))),
+        "centred": log_bin(10 * np.round(power / 10) - 5),
+        "edged": log_bin(10 * np.floor(power / 10)),
+        "coverage": float(np.mean(np.abs(ranks[steep] - 0.5) <= 0.475)),
+    }
+
+
 def uci(name, split=0, rows=None):
     """The standard 90/10 split of a UCI set: training inputs and targets, then the test ones."""
-    path = next(Path(os.environ["STRATAGP_DATA"], "uci").glob(f"{name}.csv*"))
-    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    table = np.loadtxt(data_file(f"uci/{name}"), delimiter=",", skiprows=1)
     rng = np.random.RandomState(1)
     order = [rng.permutation(len(table)) for _ in range(split + 1)][-1]
     cut = round(0.9 * len(table))
@@ -62,13 +100,15 @@ class Trace:
         self.points = []
         self.start = time.perf_counter()
 
-    def record(self, predict):
+    def score(self, predict):
         """`predict` gives means and variances, with one row per mixture component."""
-        seconds = time.perf_counter() - self.start
         mean, variance = (np.reshape(part, (-1, len(self.y))) for part in predict(self.X))
         density = -0.5 * (np.log(2 * np.pi * variance) + (self.y - mean) ** 2 / variance)
-        score = np.logaddexp.reduce(density, axis=0).mean() - np.log(len(mean)) - self.log_scale
-        self.points.append((seconds, float(score)))
+        return np.logaddexp.reduce(density, axis=0).mean() - np.log(len(mean)) - self.log_scale
+
+    def record(self, predict):
+        seconds = time.perf_counter() - self.start
+        self.points.append((seconds, float(self.score(predict))))
         self.start = time.perf_counter() - seconds
 
     def tick(self, predict):
@@ -77,4 +117,23 @@ class Trace:
         if seconds > self.allowance * (len(self.points) + 1) / 15:
             self.record(predict)
             if seconds > self.allowance:
+                raise OutOfTimeError
+
+
+class ClassTrace(Trace):
+    """Records minus the test log-loss at growing intervals, and ends the fit at a `goal`."""
+
+    def __init__(self, X, y, goal, allowance):
+        super().__init__(X, y, 0.0, allowance)
+        self.goal = goal
+
+    def score(self, predict):
+        chances = np.asarray(predict(self.X))[np.arange(len(self.y)), self.y]
+        return np.log(np.maximum(chances, 1e-15)).mean()
+
+    def tick(self, predict):
+        seconds = time.perf_counter() - self.start
+        if not self.points or seconds > 1.1 * self.points[-1][0] + 0.05:
+            self.record(predict)
+            if seconds > self.allowance or self.points[-1][1] >= self.goal:
                 raise OutOfTimeError

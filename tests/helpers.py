@@ -7,7 +7,7 @@ import stratagp as sg
 
 def concrete_subclasses(base):
     """The library's own classes under `base` that can be saved."""
-    sg.GPRegressor  # noqa: B018  (loads every module)
+    [getattr(sg, name) for name in sg.__all__]  # Loads every module.
     from stratagp.registry import CLASSES, is_built_in
 
     found = {cls for cls in CLASSES.values() if issubclass(cls, base) and is_built_in(cls)}

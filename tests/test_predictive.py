@@ -11,7 +11,7 @@ Y = np.array([0.7, -3.0])
 
 
 def mixture(means=MEANS, variances=VARIANCES):
-    output = Marginals.held(sg.likelihoods.Gaussian(0.2), means[..., None], variances[..., None])
+    output = Marginals.held([sg.likelihoods.Gaussian(0.2)], means[..., None], variances[..., None])
     return sg.Predictive([output], (len(means),))
 
 
@@ -56,7 +56,7 @@ def test_large_mixtures_are_recomputed_and_not_held(monkeypatch):
 
     expected = mixture().cdf(Y)
     monkeypatch.setattr(predictive, "_HELD_NUMBERS", 1)
-    dist = sg.Predictive([Marginals(sg.likelihoods.Gaussian(0.2), rows_of, 2)], (2,))
+    dist = sg.Predictive([Marginals([sg.likelihoods.Gaussian(0.2)], rows_of, 2)], (2,))
     assert not calls
     np.testing.assert_array_equal(dist.cdf(Y), expected)
 
@@ -69,3 +69,34 @@ def test_bad_arguments():
     with pytest.raises(ValueError, match="shape"):
         mixture().log_prob([1.0, 2.0, 3.0])
     assert list(mixture().quantile([0, 1])) == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize(
+    ("rate", "y", "rtol"), [(0.1, 0, 1e-5), (6.0, 40, 1e-5), (5000.0, 4950, 0.01)]
+)
+def test_counts_have_whole_quantiles_and_a_summed_crps(rate, y, rtol):
+    latent = np.full((1, 1, 1), np.log(rate)), np.zeros((1, 1, 1))
+    dist = sg.Predictive([Marginals.held([sg.likelihoods.Poisson()], *latent)], (1,))
+    exact, counts = stats.poisson(rate), np.arange(10_000)
+    for p in (0.001, 0.5, 0.975):
+        assert dist.quantile(p) == exact.ppf(p)
+    assert (dist.quantile(0), dist.quantile(1)) == (0, np.inf)
+    np.testing.assert_allclose(dist.crps(y), np.sum((exact.cdf(counts) - (counts >= y)) ** 2), rtol)
+    assert dist.log_prob(y + 0.5) == dist.log_prob(-1) == -np.inf
+    assert (dist.cdf(-1), dist.cdf(y + 0.5), dist.cdf(np.inf)) == (0, dist.cdf(y), 1)
+
+
+def test_components_may_have_their_own_weights_and_noise():
+    noises, weights = (
+        [sg.likelihoods.Gaussian(each) for each in (0.2, 3.0)],
+        np.array([[0.9, 0.1], [0.3, 0.7]]),
+    )
+    output = Marginals.held(noises, MEANS[..., None], VARIANCES[..., None], np.log(weights))
+    dist, parts = (
+        sg.Predictive([output], (2,)),
+        stats.norm(MEANS, np.sqrt(VARIANCES + np.array([0.2, 3.0]))),
+    )
+    np.testing.assert_allclose(dist.mean, np.sum(weights * MEANS, axis=1))
+    np.testing.assert_allclose(
+        np.exp(dist.log_prob(Y)), np.sum(weights * parts.pdf(Y[:, None]), axis=1)
+    )

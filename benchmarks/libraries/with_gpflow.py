@@ -98,3 +98,24 @@ def _fit_deep(X, y, Z, trace):
         update(X[batch], y[batch])
         trace.tick(predict)
     return predict
+
+
+def classify(X, y, trace):
+    """SVGP by L-BFGS-B, with the probit likelihood or the robust maximum."""
+    classes, kernel = y.max() + 1, gpflow.kernels.Matern52(4.0, X.shape[1] ** 0.5)
+    likelihood = (
+        gpflow.likelihoods.MultiClass(classes) if classes > 2 else gpflow.likelihoods.Bernoulli()
+    )
+    Z, latents = kmeans(X, min(len(X), 128)), classes if classes > 2 else 1
+    model = gpflow.models.SVGP(kernel, likelihood, Z, num_latent_gps=latents)
+    gpflow.set_trainable(model.inducing_variable, False)
+
+    def predict(X_new):
+        chances = model.predict_y(X_new)[0].numpy()
+        return chances if classes > 2 else np.hstack([1 - chances, chances])
+
+    loss = model.training_loss_closure((X, y[:, None].astype(float)))
+    gpflow.optimizers.Scipy().minimize(
+        loss, model.trainable_variables, step_callback=lambda *_: trace.tick(predict)
+    )
+    return predict

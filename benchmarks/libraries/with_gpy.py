@@ -37,3 +37,18 @@ def fit(method, X, y, trace):
         callback=lambda _: trace.tick(model.predict),
     )
     return model.predict
+
+
+def classify(X, y, trace):
+    """Two classes only: EP, and the parameters with its sites held, in turn."""
+    kernel = GPy.kern.Matern52(X.shape[1], 4.0, X.shape[1] ** 0.5)
+    model = GPy.models.GPClassification(X, y[:, None].astype(float), kernel)
+
+    def predict(X_new):
+        chance = model.predict(X_new)[0]
+        return np.hstack([1 - chance, chance])
+
+    for _ in range(30):
+        trace.tick(predict)
+        model.optimize(max_iters=10)
+    return predict

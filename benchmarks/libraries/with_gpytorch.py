@@ -140,3 +140,64 @@ def fit(method, X, y, trace):
     tick = None if method == "exact" else lambda _: trace.tick(_predictor(model))
     minimize(objective, start, jac=True, method="L-BFGS-B", callback=tick)
     return _predictor(model)
+
+
+class Natural(gpytorch.models.ApproximateGP):
+    """SVGP with natural gradients, for one latent value or for several that share a kernel."""
+
+    def __init__(self, Z, likelihood, latents=1):
+        q = variational.NaturalVariationalDistribution(
+            len(Z), torch.Size([latents] * (latents > 1))
+        )
+        strategy = variational.VariationalStrategy(self, torch.tensor(Z), q)
+        if latents > 1:
+            strategy = variational.IndependentMultitaskVariationalStrategy(strategy, latents)
+        super().__init__(strategy)
+        self.kernel, self.likelihood = _kernel(kernels.MaternKernel, Z.shape[1]), likelihood
+
+    forward = Shallow.forward
+
+    def trainer(self, rows, natural_rate, rate):
+        bound = mlls.VariationalELBO(self.likelihood, self, rows)
+        natural = gpytorch.optim.NGD(self.variational_parameters(), rows, natural_rate)
+        optimisers = natural, torch.optim.Adam(self.hyperparameters(), rate)
+
+        def update(X, y):
+            self.zero_grad()
+            (-bound(self(torch.tensor(X)), torch.tensor(y))).backward()
+            for each in optimisers:
+                each.step()
+
+        return update, optimisers
+
+
+def classify(X, y, trace):
+    classes, kinds = int(y.max()) + 1, gpytorch.likelihoods
+    softmax = kinds.SoftmaxLikelihood(num_classes=classes, mixing_weights=False)
+    parts = (softmax, classes) if classes > 2 else (kinds.BernoulliLikelihood(), 1)
+    model = Natural(kmeans(X, min(len(X), 128)), *parts)
+    model.kernel.outputscale = 10.0 if classes > 2 else 4.0
+    update = model.trainer(len(X), 0.1, 0.2)[0]
+
+    @torch.no_grad()
+    def predict(X_new):
+        with gpytorch.settings.num_likelihood_samples(256):
+            chances = model.likelihood(model(torch.tensor(X_new))).probs.numpy()
+        return chances.mean(axis=0) if classes > 2 else np.column_stack([1 - chances, chances])
+
+    for _ in range(5000):
+        with gpytorch.settings.num_likelihood_samples(16):
+            update(X, y if classes > 2 else y.astype(float))
+        trace.tick(predict)
+    return predict
+
+
+def power_curve(X, y):
+    model, rng = Natural(kmeans(X, 50), _likelihood()), np.random.default_rng(0)
+    update, optimisers = model.trainer(len(X), 0.1, 0.02)
+    for step in range(1500):
+        for each in optimisers if step == 1200 else ():
+            each.param_groups[0]["lr"] /= 10
+        batch = rng.integers(len(X), size=512)
+        update(X[batch], y[batch])
+    return _predictor(model)

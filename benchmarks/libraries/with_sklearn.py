@@ -1,5 +1,5 @@
 import numpy as np
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor, kernels
 
 from benchmarks.problems import NOISE
 
@@ -23,3 +23,7 @@ def fit(method, X, y, trace):
         return mean, std**2
 
     return predict
+
+
+def classify(X, y, trace):
+    return GaussianProcessClassifier(1.0 * kernels.RBF(X.shape[1] ** 0.5)).fit(X, y).predict_proba

@@ -11,7 +11,7 @@ import psutil
 import stratagp as sg
 from benchmarks import problems
 from stratagp.layers import InducingPoints, SparseLayer
-from stratagp.models.shallow.exact_tiles import TiledEvidence
+from stratagp.models.shallow.exact_tiles import evidence_of
 from stratagp.parameters import Gaussian, step_limits
 from stratagp.training.minibatch import ROUND
 from stratagp.training.quasi_newton import loss_and_gradient
@@ -47,7 +47,7 @@ def step(method, X, y, Z):
     }[method]().initialise(data)
     steps, loss = np.zeros(step_limits(model).shape[1]), sg.models.Model.loss
     if method == "exact":
-        evaluate = TiledEvidence(data).evaluator(model)
+        evaluate = evidence_of(data).evaluator(model)
         return lambda: evaluate(steps)[0]
 
     def sparse():

@@ -19,24 +19,41 @@ _SUBMODULES = (
     "training",
 )
 _HOMES = {
+    "BayesianLSSVR": "estimators.ls_svr",
+    "BayesianLinearRegression": "estimators.linear_regression",
+    "Cokriging": "estimators.cokriging",
     "Data": "data",
-    "DeepGPRegressor": "estimators",
-    "GPRegressor": "estimators",
+    "DeepGPClassifier": "estimators.gp_classifier",
+    "DeepGPRegressor": "estimators.deep_gp_regressor",
+    "GPClassifier": "estimators.gp_classifier",
+    "GPRegressor": "estimators.gp_regressor",
+    "GaussianMixtureRegressor": "estimators.mixture_regressor",
     "Parameter": "parameters",
+    "PowerCurve": "applications.power_curve",
     "Predictive": "predictive",
-    "load": "estimators",
+    "WishartProcess": "estimators.wishart_process",
+    "load": "estimators.saving",
     "precision": "numerics.scope",
     "read_table": "tables",
     "register": "registry",
-    "save": "estimators",
+    "save": "estimators.saving",
 }
 __all__ = [*_HOMES, *_SUBMODULES]
 
 if TYPE_CHECKING:
     from stratagp import kernels, layers, likelihoods, means, metrics, models  # noqa: F401, I001
     from stratagp import parameters, plots, priors, training  # noqa: F401
+    from stratagp.applications.power_curve import PowerCurve as PowerCurve
     from stratagp.data import Data as Data
-    from stratagp.estimators import DeepGPRegressor, GPRegressor, load, save  # noqa: F401
+    from stratagp.estimators.cokriging import Cokriging as Cokriging
+    from stratagp.estimators.deep_gp_regressor import DeepGPRegressor as DeepGPRegressor
+    from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier  # noqa: F401
+    from stratagp.estimators.gp_regressor import GPRegressor as GPRegressor
+    from stratagp.estimators.linear_regression import BayesianLinearRegression  # noqa: F401
+    from stratagp.estimators.ls_svr import BayesianLSSVR as BayesianLSSVR
+    from stratagp.estimators.mixture_regressor import GaussianMixtureRegressor  # noqa: F401
+    from stratagp.estimators.saving import load, save  # noqa: F401
+    from stratagp.estimators.wishart_process import WishartProcess as WishartProcess
     from stratagp.numerics.scope import precision as precision
     from stratagp.parameters import Parameter as Parameter
     from stratagp.predictive import Predictive as Predictive

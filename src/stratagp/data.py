@@ -80,3 +80,8 @@ class Data(eqx.Module):
 
         chunks = jax.tree.map(lambda column: split(column, "edge"), self)
         return replace(chunks, weights=split(self.weights, "constant"))
+
+
+def output_of(X: Any) -> Any:
+    """Where several outputs are stacked as rows, the last column says which one each row is."""
+    return X[:, -1].round().astype(int)

@@ -199,3 +199,22 @@ def step_limits(tree: Any) -> np.ndarray:
     """The lowest and highest flat steps that respect the bounds, as two rows."""
     limits = (parameter.step_limits().reshape(2, -1) for parameter in free_parameters(tree))
     return np.hstack([np.empty((2, 0)), *limits])
+
+
+def with_values(tree: T, values: Any) -> T:
+    """The parameters of `tree`, started at the values of an unwrapped tree of the same form."""
+
+    def restart(node: Any, value: Any) -> Any:
+        return replace(node, value=value) if _is_parameter(node) else node
+
+    return jax.tree.map(restart, tree, values, is_leaf=_is_parameter)
+
+
+def free_names(tree: Any) -> list[str]:
+    """A name for each entry of the flat vector of steps, such as `kernel.lengthscale[0]`."""
+    return [
+        jax.tree_util.keystr(path).lstrip(".") + f"[{index}]" * (node.value.size > 1)
+        for path, node in jax.tree.leaves_with_path(tree, is_leaf=_is_parameter)
+        if _is_free(node, ROLES)
+        for index in range(node.value.size)
+    ]

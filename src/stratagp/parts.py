@@ -1,7 +1,7 @@
 """What kernels, means and likelihoods share: settings, and parameters that start from the data."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from stratagp.data import output_of
 from stratagp.parameters import Parameter, Value, show
 from stratagp.priors import LogNormal
 
@@ -31,12 +32,27 @@ class Scales:
     location: Any  # of the latent function
     variance: float  # of the latent function
     reach: float = 1.0  # multiplies the usual starting lengthscale
+    pooled: bool = False  # Rows say too little to give each input a lengthscale by itself.
     columns: Mapping[int | str, tuple[int, ...]] | None = None  # from the user's columns to X's
 
     @staticmethod
     def of(X: Any, y: Any) -> "Scales":
         X, y = np.asarray(X, float), np.reshape(np.asarray(y, float), (len(X), -1))
         return Scales(X, y, y.mean(axis=0), float(np.mean(spread(y) ** 2)))
+
+    def by_output(self, read: Callable[..., "Scales"] | None = None) -> list["Scales"]:
+        """The scales of each output, where those are stacked as rows."""
+        outputs = output_of(self.X)
+        chosen = (outputs == each for each in range(outputs.max() + 1))
+        return [(read or Scales.of)(self.X[rows, :-1], self.y[rows]) for rows in chosen]
+
+
+def robust_scales(X: Any, y: Any) -> Scales:
+    """Scales from the median and the central two thirds, which outliers leave alone."""
+    scales = Scales.of(X, y)
+    low, median, high = np.quantile(scales.y, [0.16, 0.5, 0.84], axis=0)
+    variance = float(np.mean((high - low) ** 2)) / 4 or scales.variance
+    return replace(scales, location=median, variance=variance)
 
 
 def positive(value: Any, lowest: float = 1e-6, highest: float = 1e6) -> Parameter:
@@ -47,15 +63,23 @@ def positive(value: Any, lowest: float = 1e-6, highest: float = 1e6) -> Paramete
     return Parameter(value, bounds=(lowest * value, highest * value), prior=LogNormal(value, 3.0))
 
 
+def as_value(given: Any) -> Value:
+    keep = given is None or isinstance(given, Parameter | jax.Array)
+    return given if keep else np.asarray(given, float)
+
+
 def learned(*, signed: bool = False) -> Any:
     """Declares a field that takes a number, an array or a Parameter, and may be left out."""
 
     def convert(given: Any) -> Value:
-        if given is None:
-            return Parameter(unit=1.0 if signed else None)
-        return given if isinstance(given, Parameter | jax.Array) else np.asarray(given, float)
+        return Parameter(unit=1.0 if signed else None) if given is None else as_value(given)
 
     return eqx.field(default=None, converter=convert)
+
+
+def held(make_default: Callable[[], Any] = lambda: None) -> Any:
+    """Declares a field that is not a parameter: an array that stays as it is, or another part."""
+    return eqx.field(default_factory=make_default, metadata={"held": True})
 
 
 def _start(name: str, given: Value, default: Parameter) -> Parameter:
@@ -95,8 +119,8 @@ class Part(eqx.Module):
         """A copy in which every parameter is a `Parameter` with a value, ready to be trained."""
         defaults, started = self.defaults(scales), {}
         for field in dataclasses.fields(self):
-            if not field.metadata.get("static"):
-                given = getattr(self, field.name)
+            given = getattr(self, field.name)
+            if field.metadata.keys().isdisjoint(("static", "held")) and given is not None:
                 shape = np.shape(given.value if isinstance(given, Parameter) else given)
                 default = defaults.get(field.name) or positive(np.ones(shape))
                 started[field.name] = _start(f"{type(self).__name__}.{field.name}", given, default)
@@ -134,8 +158,10 @@ class Part(eqx.Module):
         shown = []
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if field.metadata.get("static"):
+            if field.metadata.get("static") or value is None:
                 shown += [f"{field.name}={value!r}"] * (value != field.default)
-            elif (text := show(value)) != "Parameter()":
+            elif isinstance(value, Part | tuple):
+                shown.append(f"{field.name}={value!r}")
+            elif not field.metadata.get("held") and (text := show(value)) != "Parameter()":
                 shown.append(f"{field.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"

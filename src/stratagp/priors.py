@@ -5,11 +5,14 @@ import math
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax.scipy import stats
 from jaxtyping import Array
 
 from stratagp.registry import register
+
+_PULL = 1 / 8  # 1 / (2 variances), for the centre of `Pooled`
 
 
 class Prior(eqx.Module):
@@ -62,3 +65,29 @@ class Relevance(Prior):
 
     def log_prob(self, value: Array) -> Array:
         return -self.strength * jnp.log1p(self.reach / value) - jnp.log(value)
+
+
+@register
+class Pooled(Prior):
+    """For lengthscales: in `unit`s, their logs follow Student's t around a centre they share.
+
+    An input needs clear evidence to differ from the rest, and then may differ by a lot. The centre
+    is normal around ln `median`. Not normalised.
+    """
+
+    unit: Any
+    median: Any
+    width: Any
+
+    def log_prob(self, value: Array) -> Array:
+        logs = jnp.log(value / (self.unit * self.median))
+
+        def reweight(_: int, centre: Array) -> Array:
+            weights = 1 / (self.width**2 + (held - centre) ** 2)
+            return jnp.sum(weights * held) / (jnp.sum(weights) + _PULL)
+
+        # The best centre, through which no derivative need pass.
+        held = jax.lax.stop_gradient(logs)
+        centre = jax.lax.fori_loop(0, 30, reweight, jnp.mean(held))
+        apart = jnp.log1p(((logs - centre) / self.width) ** 2)
+        return -apart - _PULL * centre**2 / logs.size - jnp.log(value)

@@ -1,5 +1,6 @@
 """The classes that a saved file may name. Loading builds these and nothing else."""
 
+from importlib import import_module
 from typing import TypeVar
 
 C = TypeVar("C", bound=type)
@@ -15,6 +16,14 @@ def saved_name(cls: type) -> str:
 
 def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("stratagp.")
+
+
+def find(name: str) -> type | None:
+    """The class of this saved name. An estimator's module registers all that the estimator uses."""
+    package = import_module("stratagp")
+    if name not in CLASSES and name in package.__all__:
+        getattr(package, name)
+    return CLASSES.get(name)
 
 
 def register(cls: C) -> C:

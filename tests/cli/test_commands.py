@@ -99,7 +99,10 @@ def test_evaluate_inspect_and_demo(run, raw_table, raw_model, tmp_path):
             "fit table.csv --target yield -o new.sgp",
             "table.csv: no column named 'yield'; the columns are 'dose'",
         ),
-        ("fit table.csv --target soiltype -o new.sgp", "column 'soil type', row 2"),
+        (
+            "fit table.csv --target soiltype --likelihood gaussian -o new.sgp",
+            "column 'soil type', row 2",
+        ),
         ("fit absent.csv --target crop -o new.sgp", "absent.csv: No such file"),
         ("fit table.csv --target crop -o table.csv", "would be overwritten"),
         ("fit table.csv --target crop -o absent/new.sgp", "folder that exists"),
@@ -130,3 +133,32 @@ def test_the_main_job_in_real_processes(real_data, tmp_path):
     run("fit", table, "--target", "y", "--output", "concrete.sgp")
     errors = frame(run("predict", "concrete.sgp", table))["mean"] - pd.read_csv(table)["y"]
     assert np.sqrt(np.mean(errors**2)) < 4
+
+
+def test_a_text_target_is_classified(run, raw_table, tmp_path):
+    labels = np.where(raw_table["crop"] > 2, "Good", "=poor")
+    table = raw_table.assign(crop=labels)
+    table.to_csv("graded.csv", index=False)
+    assert "classifier of 2 classes" in run("fit graded.csv --target crop -o graded.sgp").out
+    found, model = frame(run("predict graded.sgp table.csv").out), sg.load("graded.sgp")
+    assert list(found) == ["class", "p_=poor", "p_Good", "outside_range"]
+    assert set(found["class"]) == {"'=poor", "Good"}
+    np.testing.assert_array_equal(found.iloc[:, 1:3], model.predict_proba(raw_table))
+    scored = run("evaluate graded.sgp graded.csv --plot graded.png").out
+    assert f"accuracy     {model.score(raw_table, labels):.1%}" in scored
+    assert (tmp_path / "graded.png").stat().st_size > 10_000
+    assert "row 2: " in run("evaluate graded.sgp table.csv").error
+    assert (
+        "must be the only target"
+        in run("fit graded.csv --target crop --target dose -o x.sgp").error
+    )
+
+
+def test_numbers_are_classes_only_when_declared(run, raw_table):
+    raw_table.assign(crop=1 + (raw_table["crop"] > 2)).to_csv("graded.csv", index=False)
+    assert "exact GP" in run("fit graded.csv --target crop -o x.sgp").out
+    assert "classifier" in run("fit graded.csv --target crop --categorical crop -o x.sgp").out
+    assert "p_1,p_2" in run("predict x.sgp table.csv").out
+    assert "exact GP" in run("fit table.csv --target watered --likelihood gaussian -o x.sgp").out
+    error = run("fit table.csv --target crop --likelihood poisson -o x.sgp").error
+    assert "table.csv: column 'crop', row 2: " in error and "whole number" in error

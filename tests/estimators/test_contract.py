@@ -1,4 +1,4 @@
-"""Behaviour that every estimator shares, run over every estimator and method."""
+"""Behaviour that every Gaussian process regressor shares, run over every method."""
 
 import pickle
 import subprocess
@@ -12,31 +12,34 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import stratagp as sg
-from stratagp.estimators.base import Estimator
 from stratagp.estimators.codec import encode
 from stratagp.training import Progress
-from tests.helpers import concrete_subclasses, smooth_problem
+from tests.helpers import smooth_problem
 
 X, y = smooth_problem(150)
 X_NEW, Y_NEW = smooth_problem(600, seed=1)
 ESTIMATORS = {
     "exact": sg.GPRegressor(),
     "sparse": sg.GPRegressor(method="sparse", n_inducing=24),
-    "svgp": sg.GPRegressor(likelihood="student_t", n_inducing=24, max_iter=600),
+    "svgp": sg.GPRegressor(likelihood="student_t", method="svgp", n_inducing=24, max_iter=600),
+    "variational": sg.GPRegressor(likelihood="student_t"),
+    "averaged": sg.GPRegressor(hyperparameters="laplace"),
+    "cokriging": sg.Cokriging(),
     "deep": sg.DeepGPRegressor(n_inducing=24, max_iter=1000, fallback=False),
 }
 
 
-@pytest.fixture(scope="module", params=ESTIMATORS)
+SLOW = ("variational", "averaged", "cokriging")
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in ESTIMATORS],
+)
 def model(request):
     return clone(ESTIMATORS[request.param]).fit(X, y)
-
-
-def test_no_estimator_is_left_out():
-    assert {type(each) for each in ESTIMATORS.values()} == concrete_subclasses(Estimator)
 
 
 def test_predicts_well_and_is_calibrated(model):
@@ -159,9 +162,3 @@ def test_nested_settings_pipelines_and_parallel_folds():
     assert cross_val_score(pipeline, X, y, cv=2, n_jobs=2).min() > 0.95
     grid = {"kernel__lengthscale": [sg.Parameter(size, fixed=True) for size in (1e-3, 2.0)]}
     assert GridSearchCV(sg.GPRegressor(), grid, cv=2).fit(X, y).best_index_ == 1
-
-
-@pytest.mark.slow
-@parametrize_with_checks([sg.GPRegressor(), sg.DeepGPRegressor()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

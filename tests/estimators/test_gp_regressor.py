@@ -134,10 +134,10 @@ def test_a_job_too_large_for_memory_is_refused_with_advice(rng):
     ("settings", "arguments", "message"),
     [
         ({"method": "fast"}, (X, y), "method must be one of"),
-        ({"likelihood": "poisson"}, (X, y), "'student_t'"),
+        ({"likelihood": "cauchy"}, (X, y), "'student_t'"),
         ({"kernel": "rbf"}, (X, y), "kernel must be"),
         ({"n_inducing": 0}, (X, y), "n_inducing"),
-        ({"method": "exact", "likelihood": "student_t"}, (X, y), "use method='svgp'"),
+        ({"method": "exact", "likelihood": "student_t"}, (X, y), "use method='auto'"),
         ({"method": "svgp"}, (X, y, None, 1.0), "noise_variance needs"),
         ({"kernel": sg.kernels.RBF(columns="age")}, (X, y), "column 'age'"),
         ({}, (X, y[:-1]), "150 rows, but y has 149"),

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import save_file
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 import stratagp as sg
@@ -29,9 +30,14 @@ def test_each_format_version_has_a_kept_file():
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.name)
 def test_kept_files_still_predict_what_they_did(path):
     model, expected = sg.load(path), json.loads(path.with_suffix(".json").read_text())
-    found = model.predict(sg.read_table(SAVED / "rows.csv"), return_std=True)
+    rows = sg.read_table(SAVED / "rows.csv")
+    found = model.predict_proba(rows) if is_classifier(model) else model.predict(rows, True)
     np.testing.assert_allclose(found, expected, rtol=1e-7)
-    assert model.method_ in model.summary()
+    assert type(model).__name__ in model.summary()
+    assert repr(clone(model)) == repr(model)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(rows), model.predict(rows)
+    )
 
 
 def rewritten(path, **changes):

@@ -1,8 +1,13 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.gaussian_process import kernels as reference
+from sklearn.metrics.pairwise import haversine_distances
+from sklearn.mixture import GaussianMixture
 
 from stratagp import kernels
 from stratagp.kernels.periodic import strongest_period
@@ -13,6 +18,52 @@ from tests.helpers import concrete_subclasses
 ARD = np.array([0.7, 1.5, 2.0])
 X = np.random.default_rng(0).normal(size=(7, 3))
 X[-1] = X[0]
+X[:, 2] = [0, 1, 1, 0, 1, 0, 0]  # also serves as an output's number
+MIXTURE = GaussianMixture(2, reg_covar=0.3, random_state=0).fit(X)
+FREQUENCIES, STRETCH = np.array([[0.1, 0.2, 0.3], [0.5, 0.0, -0.2]]), np.array([[0.5, -0.3, 0.2]])
+
+
+class Formula:
+    """A reference kernel from a function of two points."""
+
+    def __init__(self, pair):
+        self.pair = pair
+
+    def __call__(self, A, B=None):
+        return np.array([[self.pair(a, b) for b in (A if B is None else B)] for a in A])
+
+    def diag(self, A):
+        return np.diag(self(A))
+
+
+def spectral(a, b):
+    envelopes = np.exp(-np.sum((a - b) ** 2 / np.array([ARD, 2 * ARD]) ** 2, axis=1) / 2)
+    return (envelopes * np.cos(2 * np.pi * FREQUENCIES @ (a - b))) @ [1.0, 0.5]
+
+
+def paciorek(correlation, a, b):
+    A, B = (np.diag((ARD * np.exp(STRETCH[0] * np.exp(-x @ x / 2))) ** 2) for x in (a, b))
+    det, M = np.linalg.det, (A + B) / 2
+    r = np.sqrt((a - b) @ np.linalg.solve(M, a - b))
+    return 2 * (det(A) * det(B)) ** 0.25 / det(M) ** 0.5 * correlation([[0.0]], [[r]])[0, 0]
+
+
+def chordal(a, b):
+    angle = haversine_distances(np.radians([a[::-1]]), np.radians([b[::-1]]))[0, 0]
+    return np.exp(-((2 * 6371.0088 * np.sin(angle / 2) / 200) ** 2) / 2)
+
+
+def generative(a, b):
+    parts = map(stats.multivariate_normal, MIXTURE.means_, MIXTURE.covariances_)
+    return 50 * MIXTURE.weights_ @ [part.pdf(a) * part.pdf(b) for part in parts]
+
+
+def coregional(a, b):
+    B = np.outer([1.0, -0.5], [1.0, -0.5]) + np.diag([0.2, 0.3])
+    return np.exp(-np.sum((a - b)[:2] ** 2) / 2) * B[int(a[2]), int(b[2])]
+
+
+VARYING = {"stretch": STRETCH, "anchors": np.zeros((1, 3)), "reach": np.ones(3)}
 
 CASES = [
     (kernels.RBF(ARD, 2.0), 2 * reference.RBF(ARD)),
@@ -24,6 +75,22 @@ CASES = [
     (kernels.Linear(0.5), 0.5 * reference.DotProduct(0)),
     (kernels.Constant(2.0), reference.ConstantKernel(2.0)),
     (kernels.White(2.0), reference.WhiteKernel(2.0)),
+    (kernels.Polynomial(2, 2.0, 0.5), reference.DotProduct(2) ** 2 * (0.5 / 16)),
+    (kernels.Trend(1, 2.0, 0.5), reference.DotProduct(2) * (0.5 / 4)),
+    (kernels.Brownian(0.1, -3.0), Formula(lambda a, b: 0.1 * np.minimum(a + 3, b + 3).sum())),
+    (kernels.SpectralMixture(2, FREQUENCIES, [ARD, 2 * ARD], [1.0, 0.5]), Formula(spectral)),
+    (
+        kernels.Paciorek(kernels.Matern52(ARD, 2.0), **VARYING),
+        Formula(partial(paciorek, reference.Matern(nu=2.5))),
+    ),
+    (kernels.Gibbs(kernels.RBF(ARD, 2.0), **VARYING), Formula(partial(paciorek, reference.RBF()))),
+    (kernels.Chordal(kernels.RBF(200.0), columns=[0, 1]), Formula(chordal)),
+    (
+        kernels.Dictionary([kernels.RBF(ARD), kernels.White()], [2.0, 0.5]),
+        2 * reference.RBF(ARD) + reference.WhiteKernel(0.5),
+    ),
+    (kernels.Generative.of(MIXTURE, variance=50.0), Formula(generative)),
+    (kernels.Coregional(kernels.RBF(), [[1.0], [-0.5]], [0.2, 0.3]), Formula(coregional)),
     (kernels.RBF(ARD) + kernels.Linear(0.2), reference.RBF(ARD) + 0.2 * reference.DotProduct(0)),
     (kernels.RBF(ARD) * kernels.Matern32(2.0), reference.RBF(ARD) * reference.Matern(2.0, nu=1.5)),
 ]
@@ -56,12 +123,16 @@ def test_gradient_equals_finite_differences_with_a_repeated_row(kernel, expected
 
 @every_kernel
 def test_random_features_average_to_the_kernel(kernel, expected, float64):
+    if isinstance(kernel, kernels.Paciorek):
+        with pytest.raises(NotImplementedError, match="draw jointly"):
+            kernel.features(X, jax.random.key(0))
+        return
     features = jax.vmap(lambda key: kernel.features(X, key))
     phi = np.hstack(jax.jit(features)(jax.random.split(jax.random.key(0), 200)))
     np.testing.assert_allclose(phi @ phi.T / phi.shape[1], kernel.cross(X, X), atol=0.06)
 
 
-@pytest.mark.parametrize("kind", [type(kernel) for kernel, _ in CASES[:-2]])
+@pytest.mark.parametrize("kind", [type(k) for k, _ in CASES[:-4] if type(k) is not kernels.Chordal])
 def test_the_start_follows_the_units(kind, rng):
     inputs, y = rng.normal(size=(30, 2)), rng.normal(size=30)
     changed = inputs * [1e6, 1e-6] + [1e9, 0]
@@ -103,3 +174,19 @@ def test_the_period_starts_at_the_season_despite_a_trend(rng):
 def test_repr_reads_like_the_constructor():
     kernel = (kernels.RBF(2.0, columns="age") + kernels.White()) * kernels.Constant(3.0)
     assert repr(kernel) == "(RBF(columns=('age',), lengthscale=2) + White()) * Constant(variance=3)"
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_the_kernel_of_a_mixture_is_the_product_of_its_densities(kind):
+    mixture = GaussianMixture(2, covariance_type=kind, reg_covar=0.1, random_state=0).fit(X)
+    density = np.exp(mixture.score_samples(X))
+    found = kernels.Generative.of(mixture, variance=1.0, by_component=False).gram(X)
+    np.testing.assert_allclose(found, np.outer(density, density))
+
+
+def test_chordal_distance_crosses_the_date_line_and_refuses_swapped_columns():
+    places = np.array([[179.9, 10.0], [-179.9, 10.0], [0.0, 10.0], [0.2, 10.0]])
+    gram = np.asarray(kernels.Chordal(kernels.RBF(50.0)).gram(places))
+    assert gram[0, 1] == pytest.approx(gram[2, 3])
+    with pytest.raises(ValueError, match="longitude and then latitude"):
+        kernels.Chordal().initialise(Scales.of(places[:, ::-1], np.arange(4)))

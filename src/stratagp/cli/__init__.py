@@ -30,6 +30,10 @@ def _option(help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, **settings)
 
 
+_LIKELIHOODS = (
+    "For a numeric target: gaussian (the default), student_t, heteroscedastic, "
+    "heteroscedastic_student_t, warped, poisson, negative_binomial or bernoulli."
+)
 Table = Annotated[Path, typer.Argument(help="A CSV, TSV, gzipped, Parquet or xlsx file.")]
 Saved = Annotated[Path, typer.Argument(help="A model saved by 'stratagp fit'.")]
 Level = Annotated[float, _option("Probability that an interval holds the target.")]
@@ -73,12 +77,13 @@ def fit(
     target: Annotated[list[str], _option("Column to predict; repeat for several.", metavar="NAME")],
     output: Annotated[Path, _option("File for the model.", "--output", "-o")],
     model: Annotated[ModelName, _option("One Gaussian process, or a deep one.")] = ModelName.gp,
-    likelihood: Annotated[str, _option("gaussian, or student_t for outliers.")] = "gaussian",
+    likelihood: Annotated[str | None, _option(_LIKELIHOODS, metavar="NAME")] = None,
     ignore: Annotated[
         list[str] | None, _option("Column to leave out; repeatable.", metavar="NAME")
     ] = None,
     categorical: Annotated[
-        list[str] | None, _option("Column of labels; repeatable.", metavar="NAME")
+        list[str] | None,
+        _option("Input or target whose numbers are labels; repeatable.", metavar="NAME"),
     ] = None,
     weight: Annotated[str | None, _option("Column of row weights.", metavar="NAME")] = None,
     seed: Annotated[int, _option("Random seed.", metavar="N", min=0, max=2**32 - 1)] = 0,
@@ -87,7 +92,7 @@ def fit(
     decimal: Decimal = None,
     day_first: DayFirst = None,
 ) -> None:
-    """Fit a model to a table and save it."""
+    """Fit a model to a table and save it: a classifier if the target is text."""
     source = _commands().Source(table, sheet, encoding, decimal, day_first)
     roles = target, ignore or [], categorical or [], [weight] if weight else []
     _commands().fit(source, output, model.value, likelihood, seed, *roles)
@@ -107,7 +112,7 @@ def predict(
     decimal: Decimal = None,
     day_first: DayFirst = None,
 ) -> None:
-    """Print mean, std, lower, upper and outside_range for each row, as CSV."""
+    """Print a CSV row for each row: mean, std and interval, or class and probabilities."""
     source = _commands().Source(table, sheet, encoding, decimal, day_first)
     _commands().predict(model, source, output, level, keep or [])
 

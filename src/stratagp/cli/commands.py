@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from stratagp import metrics
-from stratagp.estimators import DeepGPRegressor, GPRegressor, load, save
+from stratagp.estimators.deep_gp_regressor import DeepGPRegressor
 from stratagp.estimators.encoding import read_targets
-from stratagp.estimators.regressor import Regressor
-from stratagp.estimators.saving import replacing
+from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier
+from stratagp.estimators.gp_regressor import GPRegressor
+from stratagp.estimators.saving import load, replacing, save
 from stratagp.estimators.summary import left_out
+from stratagp.predictive import ClassPredictive, Predictive
 from stratagp.tables import cells, read_table
+from stratagp.tables.labels import find_labels
 from stratagp.tables.names import find_columns, listed
 from stratagp.training import FitError
 
 _ROWS_AT_ONCE = 2**15
-MODELS = {"gp": GPRegressor, "deep": DeepGPRegressor}
+REGRESSORS = {"gp": GPRegressor, "deep": DeepGPRegressor}
+CLASSIFIERS = {"gp": GPClassifier, "deep": DeepGPClassifier}
 
 
 def _note(*lines: str) -> None:
@@ -69,7 +74,7 @@ def fit(
     source: Source,
     output: Path,
     model_name: str,
-    likelihood: str,
+    likelihood: str | None,
     seed: int,
     targets: list[str],
     ignored: list[str],
@@ -77,7 +82,7 @@ def fit(
     weight: list[str],
 ) -> None:
     _check_output(output, source.path)
-    model = MODELS[model_name](likelihood=likelihood, random_state=seed)
+    model = REGRESSORS[model_name](likelihood=likelihood or "gaussian", random_state=seed)
     model._check_settings()
     with source.open(targets + ignored + categorical + weight) as table:
         y, weights = _select(table, targets), None
@@ -86,24 +91,31 @@ def fit(
             weights = cells.numbers(column)[0]
             if not (weights >= 0).all():
                 cells.refuse(column, ~(weights >= 0), "is not a weight of zero or more")
+        for name in _select(table, categorical).columns:
+            table[name] = table[name].astype("category")
         X = table.drop(columns=_select(table, targets + ignored + weight).columns)
-        for name in _select(X, categorical).columns:
-            X[name] = X[name].astype("category")
+        labelled = [name for name in y if cells.kind_of(table[name]) in ("category", "boolean")]
+        if labelled and likelihood is None:
+            if len(targets) > 1:
+                raise ValueError(
+                    f"column {labelled[0]!r} holds classes, so it must be the only target"
+                )
+            model = CLASSIFIERS[model_name](random_state=seed)
         model.fit(X, y.iloc[:, 0] if len(targets) == 1 else y, weights)
     save(model, output)
     _note(*left_out(model.encoder_, model.target_names_, model.fits_))
     methods = " and ".join(dict.fromkeys(each.method for each in model.fits_))
     rows, inputs = max(each.rows for each in model.fits_), len(model.encoder_.used)
-    print(
-        f"Saved {output}: {methods} GP, {rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}."
-    )
+    kind = f"classifier of {len(model.classes_)} classes" if is_classifier(model) else "GP"
+    sizes = f"{rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}"
+    print(f"Saved {output}: {methods} {kind}, {sizes}.")
 
 
-def _input_names(model: Regressor) -> list[str]:
+def _input_names(model: Any) -> list[str]:
     return [column.name for column in model.encoder_.used]
 
 
-def _codes(model: Regressor, table: pd.DataFrame) -> np.ndarray:
+def _codes(model: Any, table: pd.DataFrame) -> np.ndarray:
     """Read the inputs, and say which cells the model had to do without."""
     codes = model.encoder_.codes(table, "the model")
     for what, marked in (
@@ -128,14 +140,24 @@ def _as_plain_text(column: pd.Series) -> pd.Series:
     return text.where(~risky, "'" + text)
 
 
-def _predictions(
-    model: Regressor, codes: np.ndarray, kept: pd.DataFrame, level: float
-) -> pd.DataFrame:
-    dist, names = model.predict_codes(codes), model.target_names_
+def _class_columns(dist: ClassPredictive) -> pd.DataFrame:
+    result = pd.DataFrame(dist.probabilities, columns=[f"p_{label}" for label in dist.classes])
+    result.insert(0, "class", _as_plain_text(pd.Series(dist.classes[dist.probabilities.argmax(1)])))
+    return result
+
+
+def _number_columns(dist: Predictive, level: float) -> pd.DataFrame:
+    names = dist.names
     statistics = np.stack([dist.mean, dist.std, *dist.interval(level)], axis=-1)
     prefixes = [f"{name}_" for name in names] if len(names) > 1 else [""]
     header = [prefix + name for prefix in prefixes for name in ("mean", "std", "lower", "upper")]
-    result = pd.DataFrame(statistics.reshape(len(codes), -1), kept.index, header)
+    return pd.DataFrame(statistics.reshape(len(dist), -1), columns=header)
+
+
+def _predictions(model: Any, codes: np.ndarray, kept: pd.DataFrame, level: float) -> pd.DataFrame:
+    dist = model.predict_codes(codes)
+    result = _class_columns(dist) if is_classifier(model) else _number_columns(dist, level)
+    result.index = kept.index
     result["outside_range"] = model.encoder_.outside(codes).any(axis=1).astype(int)
     result = pd.concat([*(_as_plain_text(column) for _, column in kept.items()), result], axis=1)
     return result.set_axis(_as_plain_text(result.columns.to_series()), axis=1)
@@ -155,22 +177,33 @@ def predict(
             part.to_csv(destination, mode="a", header=not start, index=False, lineterminator="\n")
 
 
-def _print_scores(model: Regressor, codes: np.ndarray, y: np.ndarray, level: float) -> None:
+def _heading(name: str, rows: int, missing: int) -> str:
+    return f"{name}: {rows - missing:,} rows" + f", {missing:,} more without a value" * bool(
+        missing
+    )
+
+
+def _print_scores(model: Any, codes: np.ndarray, y: np.ndarray, level: float) -> None:
     dist, Y = model.predict_codes(codes), y.reshape(len(y), -1)
     for target, name in enumerate(model.target_names_):
         scores = metrics.scores(np.where(np.arange(Y.shape[1]) == target, Y, np.nan), dist, level)
         missing = int(np.isnan(Y[:, target]).sum())
-        print(
-            f"{name}: {len(Y) - missing:,} rows"
-            + f", {missing:,} more without a value" * bool(missing)
-        )
+        print(_heading(name, len(Y), missing))
         print(f"  RMSE            {scores['rmse']:.6g}")
         print(f"  log-likelihood  {scores['log_likelihood']:.6g} a row")
         print(f"  CRPS            {scores['crps']:.6g}")
         print(f"  coverage        {scores['coverage']:.1%} by the {100 * level:g}% interval")
 
 
-def _draw(model: Regressor, X: Any, y: Any, path: Path) -> None:
+def _print_class_scores(dist: ClassPredictive, y: pd.Series) -> None:
+    scores, missing = metrics.scores(y, dist), int(np.isnan(dist.positions(y)).sum())
+    print(_heading(dist.names[0], len(y), missing))
+    print(f"  accuracy     {scores['accuracy']:.1%}")
+    print(f"  log-loss     {scores['log_loss']:.6g}")
+    print(f"  Brier score  {scores['brier']:.6g}")
+
+
+def _draw(model: Any, X: Any, y: Any, path: Path) -> None:
     from stratagp import plots
 
     with replacing(path) as temporary:
@@ -183,12 +216,21 @@ def evaluate(saved: Path, source: Source, level: float, plot: Path | None) -> No
     model = load(saved)
     with source.open([*_input_names(model), *model.target_names_]) as table:
         targets = _select(table, model.target_names_)
-        y = read_targets(targets)[0]
-        if (empty := np.isnan(y).all(axis=0)).any():
+        if is_classifier(model):
+            y = targets.iloc[:, 0]
+            values = find_labels(y, model.classes_)[:, None]
+            if (values < 0).any():
+                cells.refuse(y, values < 0, f"is none of the classes {listed(model.classes_)}")
+        else:
+            y = values = read_targets(targets)[0]
+        if (empty := np.isnan(values).all(axis=0)).any():
             raise ValueError(f"column {listed(targets.columns[empty])} has no values to score")
         X = table if model.encoder_.named else table.drop(columns=targets.columns)
         codes = _codes(model, X)
-    _print_scores(model, codes, y, level)
+    if is_classifier(model):
+        _print_class_scores(model.predict_codes(codes), y)
+    else:
+        _print_scores(model, codes, y, level)
     if plot:
         _draw(model, X, y, plot)
 

@@ -6,9 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from stratagp.registry import CLASSES, is_built_in, saved_name
+from stratagp.registry import CLASSES, find, is_built_in, saved_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# For each version, the fields that it added, with the values that older files stand for.
+_ADDED: dict[int, dict[str, dict[str, Any]]] = {
+    2: {"GPRegressor": {"hyperparameters": "evidence"}, "Fit": {"draws": None}},
+}
 
 
 def fields_of(value: Any) -> dict[str, Any]:
@@ -34,6 +38,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str, *, pickling: bo
     if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biuf":
         arrays[path] = np.asarray(value, order="C")
         return {"array": path}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU" and value.ndim == 1:
+        return {"labels": [inner(part, index) for index, part in enumerate(value)]}
     if type(value) in (tuple, list):
         return {type(value).__name__: [inner(part, index) for index, part in enumerate(value)]}
     if isinstance(value, np.random.RandomState):
@@ -54,17 +60,28 @@ class UnknownClassError(ValueError):
     """A file names a class that has not been registered in this process."""
 
 
-def decode(structure: Any, arrays: dict[str, np.ndarray], *, pickling: bool = False) -> Any:
+def migrated(name: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
+    """The encoded fields of a class, brought from the format `version` to the present one."""
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        fields = _ADDED[later].get(name, {}) | fields
+    return fields
+
+
+def decode(
+    structure: Any, arrays: dict[str, np.ndarray], version: int, *, pickling: bool = False
+) -> Any:
     """Rebuild what `encode` described, setting fields of registered classes and calling nothing."""
 
     def inner(part: Any) -> Any:
-        return decode(part, arrays, pickling=pickling)
+        return decode(part, arrays, version, pickling=pickling)
 
     match structure:
         case None | bool() | int() | float() | str():
             return structure
         case {"array": str(name)}:
             return arrays[name]
+        case {"labels": list(parts)}:
+            return np.array(list(map(inner, parts)), object)
         case {"tuple": list(parts)}:
             return tuple(map(inner, parts))
         case {"list": list(parts)}:
@@ -76,12 +93,13 @@ def decode(structure: Any, arrays: dict[str, np.ndarray], *, pickling: bool = Fa
         case {"object": foreign} if pickling:
             return foreign
         case {"class": str(name), "fields": dict(fields)}:
-            if name not in CLASSES:
+            if (cls := find(name)) is None:
                 raise UnknownClassError(
                     f"the model uses {name}, which is not registered; import the code that "
                     "defines it, decorated with @stratagp.register, before loading"
                 )
-            value: Any = object.__new__(CLASSES[name])
+            value: Any = object.__new__(cls)
+            fields = migrated(name, fields, version)
             for field, part in fields.items():
                 value.__dict__[field] = inner(part)
             if fields_of(value).keys() != fields.keys():

@@ -3,19 +3,24 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.data import Data
-from stratagp.estimators.encoding import MAX_CATEGORIES
-from stratagp.estimators.fitting.methods import METHODS, fit_shallow
+from stratagp.estimators.fitting.hyperparameters import (
+    INTEGRATORS,
+    check_hyperparameters,
+    settle_hyperparameters,
+)
+from stratagp.estimators.fitting.methods import METHODS, choose_method, fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.estimators.prediction import doubt, latent_mixture
+from stratagp.estimators.prediction import additive_parts, doubt, latent_mixture
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import Kernel
-from stratagp.likelihoods import Likelihood
+from stratagp.likelihoods import Gaussian, Likelihood
 from stratagp.means import Mean
 from stratagp.models import ExactPosterior
 from stratagp.numerics.scope import precision, to_numpy
@@ -30,12 +35,20 @@ class GPRegressor(Regressor):
     Args:
         kernel: In the units of the data. Default: Matérn 5/2 with a lengthscale for each input.
         mean: The prior mean. Default: a learned constant.
-        likelihood: "gaussian", "student_t", or a `Likelihood`.
-        method: "exact", "sparse", "svgp", or "auto" to choose by size and likelihood.
+        likelihood: A name in `likelihoods.BY_NAME`, such as "student_t", or a `Likelihood`.
+        method: "exact", "sparse", "variational", "ep", "svgp", or "auto" to choose by size and
+            likelihood.
+        hyperparameters: Chosen by "evidence" or by "loo" (leave-one-out), or integrated out by
+            "grid", "laplace", "metropolis", "nuts" or "smc".
         n_inducing: Inducing points of the sparse methods. Default: from the number of rows.
         max_iter: A ceiling on the steps of each stage of training, which also stops by itself.
         random_state: Seeds subsets, inducing points and minibatches.
     """
+
+    choices: ClassVar = {
+        "method": ("auto", *METHODS),
+        "hyperparameters": ("evidence", "loo", *INTEGRATORS),
+    }
 
     def __init__(
         self,
@@ -44,6 +57,7 @@ class GPRegressor(Regressor):
         mean: Mean | None = None,
         likelihood: str | Likelihood = "gaussian",
         method: str = "auto",
+        hyperparameters: str = "evidence",
         n_inducing: int | None = None,
         max_iter: int | None = None,
         random_state: Any = 0,
@@ -52,28 +66,67 @@ class GPRegressor(Regressor):
         self.mean = mean
         self.likelihood = likelihood
         self.method = method
+        self.hyperparameters = hyperparameters
         self.n_inducing = n_inducing
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        if self.method not in ("auto", *METHODS):
-            raise ValueError(f"method must be one of {['auto', *METHODS]}, not {self.method!r}")
-
     def _fit_target(self, problem: Problem) -> Fit:
-        if self.method == "auto":
-            return fit_shallow(problem)
-        return METHODS[self.method](problem, "as asked")
+        check_hyperparameters(self.hyperparameters, choose_method(problem, self.method)[0])
+        return fit_shallow(problem, self.method)
+
+    def _finish(self, problem: Problem, fit: Fit) -> Fit:
+        return settle_hyperparameters(problem, fit, self.hyperparameters)
+
+    def _draws(self, read: Callable[[Any], pd.DataFrame]) -> Any:
+        if self.fits_[0].draws is None:
+            raise AttributeError("the parameters were not integrated out; see `hyperparameters`")
+        return self._each(lambda fit: read(fit.draws))
+
+    @property
+    def draws_(self) -> Any:
+        """Equally probable values of the parameters, as a frame with a column for each."""
+        return self._draws(lambda draws: pd.DataFrame(draws.values, columns=draws.names))
+
+    @property
+    def diagnostics_(self) -> Any:
+        """Each parameter's mean and std, and from a sampler its R-hat and effective sample size."""
+
+        def table(draws: Any) -> pd.DataFrame:
+            moments = {"mean": draws.values.mean(axis=0), "std": draws.values.std(axis=0)}
+            return pd.DataFrame(
+                moments | {"r_hat": draws.r_hat, "ess": draws.effective}, draws.names
+            )
+
+        return self._draws(table)
+
+    def decompose(self, X: Any) -> dict[str, Predictive]:
+        """The latent function's parts: the prior "mean", and each term of a sum of kernels.
+
+        Their means add up to the latent mean. Under a link or a warp they are on its scale.
+        """
+        codes, parts = self._codes(X), [additive_parts(fit.posterior) for fit in self.fits_]
+
+        def part(name: str) -> Predictive:
+            pairs = zip(self.fits_, parts, strict=True)
+            fits = (replace(fit, posterior=own[name]) for fit, own in pairs)
+            outputs = (self._marginals(fit, codes, np.zeros(len(codes))) for fit in fits)
+            plain = [replace(each, likelihoods=[Gaussian(0.0)]) for each in outputs]
+            return self._predictive(plain, len(codes), False)
+
+        return {name: part(name) for name in parts[0]}
 
     def _remember_rows(self, codes: np.ndarray) -> None:
-        exact = all(fit.method == "exact" for fit in self.fits_)
+        exact = all(isinstance(fit.posterior, ExactPosterior) for fit in self.fits_)
         self.codes_ = codes if exact else None
 
     def _exact(self, action: str) -> np.ndarray:
         check_is_fitted(self)
         if self.codes_ is None:
-            raise ValueError(f"{action} needs method='exact', but this fit is {self.method_!r}")
+            raise ValueError(
+                f"{action} needs method='exact' and one value for each parameter, "
+                f"but this fit is {self.fits_[0].method!r} ({self.fits_[0].reason})"
+            )
         return self.codes_
 
     def leave_one_out(self, *, latent: bool = False) -> Predictive:
@@ -83,7 +136,7 @@ class GPRegressor(Regressor):
         """
         codes = self._exact("leave_one_out")
 
-        def mixture(fit: Fit) -> Callable[..., Any]:
+        def marginals(fit: Fit) -> Marginals:
             assert isinstance(fit.posterior, ExactPosterior) and fit.origin is not None
             means, variances = latent_mixture(fit.posterior, self.encoder_, codes)
             mean, variance = to_numpy(fit.posterior.leave_one_out())
@@ -91,22 +144,14 @@ class GPRegressor(Regressor):
             means[used, 0] = mean[fit.origin[used]]
             known = 0.0 if latent else fit.posterior.data.noise
             variances[used, 0] = np.maximum(variance + known, 1e-300)[fit.origin[used]]
-            return Marginals.held(fit.posterior.likelihood, means, variances).mixture
+            return Marginals.held(fit.posterior.likelihoods, means, variances)
 
-        return self._predictive([mixture(fit) for fit in self.fits_], len(codes), latent)
+        return self._predictive([marginals(fit) for fit in self.fits_], len(codes), latent)
 
     def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
         """Add rows without learning the parameters again (exact GP only)."""
         old = self._exact("update")
-        table, Y, _, noise, *_ = self._read_rows(X, y, None, noise_variance, self.target_names_)
-        if Y.shape[1] != len(self.fits_):
-            raise ValueError(f"y has {Y.shape[1]} targets, but the model has {len(self.fits_)}")
-        codes = self._codes(table)
-        for column, values in zip(self.encoder_.used, codes.T, strict=True):
-            if column.unseen(values).any() and len(column.levels) < MAX_CATEGORIES:
-                raise ValueError(
-                    f"column {column.name!r} has a new category, which needs a new fit"
-                )
+        codes, Y, _, noise = self._read_more(X, y, None, noise_variance)
         with precision():
             self.fits_ = tuple(
                 map(functools.partial(self._extended, codes), self.fits_, Y.T, noise.T)

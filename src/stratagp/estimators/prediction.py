@@ -1,24 +1,27 @@
 """A posterior's latent mixture at rows of codes, widened where a row's inputs are unknown."""
 
+import functools
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from stratagp.estimators.encoding import FILLS, Encoder
-from stratagp.models import Posterior
+from stratagp.kernels import Constant
+from stratagp.layers import ParallelProcess, Process
+from stratagp.likelihoods import Gaussian
+from stratagp.means import Zero
+from stratagp.models import Posterior, ShallowPosterior
 from stratagp.numerics.chunks import map_rows
 
 Moments = tuple[np.ndarray, np.ndarray]
-
-
-def numbers_a_row(posterior: Posterior) -> int:
-    """The size of the largest intermediate for one row, which sets the size of a chunk."""
-    return max(len(process.coefficients) for process in posterior.processes)
 
 
 def _mixture(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Moments:
     def chunk(codes: np.ndarray) -> object:
         return posterior.mixture(encoder.inputs(codes))
 
-    return map_rows(chunk, codes, numbers_a_row=numbers_a_row(posterior))
+    return map_rows(chunk, codes, numbers_a_row=posterior.numbers_a_row)
 
 
 def _over_completions(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Moments:
@@ -34,7 +37,7 @@ def _over_completions(posterior: Posterior, encoder: Encoder, codes: np.ndarray)
 
     offset, variance = np.zeros((2, len(codes), posterior.likelihood.latents))
     if (rows := encoder.unknown(codes).any(axis=1)).any():
-        size = FILLS * numbers_a_row(posterior)
+        size = FILLS * posterior.numbers_a_row
         offset[rows], variance[rows] = map_rows(chunk, codes[rows], numbers_a_row=size)
     return offset, variance
 
@@ -70,4 +73,28 @@ def rows_mixture(
     posterior: Posterior, encoder: Encoder, codes: np.ndarray, noise: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     means, variances = latent_mixture(posterior, encoder, codes[rows])
-    return means, variances + noise[rows, None, None]
+    variances[..., 0] += noise[rows, None]
+    return means, variances
+
+
+def additive_parts(posterior: Any) -> dict[str, Posterior]:
+    """The posterior of the prior mean and of each term of the kernel, by name."""
+    if isinstance(getattr(posterior, "process", None), ParallelProcess):
+        posterior = ShallowPosterior(Gaussian(0.0), posterior.processes[0])
+
+    def only_mean(process: Process) -> Process:
+        zero = Constant(np.zeros(process.coefficients.shape[:-2]))
+        return replace(process, kernel=zero)
+
+    # The data's covariance with a term is that term, and all else stays as it was conditioned.
+    def only_term(at: int, process: Process) -> Process:
+        return replace(process, kernel=process.kernel.terms[at], mean=Zero())
+
+    parts, names = (
+        {"mean": posterior.with_each(only_mean)},
+        [k.name for k in posterior.kernel.terms],
+    )
+    for at, name in enumerate(names):
+        number = f" {names[: at + 1].count(name)}" * (names.count(name) > 1)
+        parts[name + number] = posterior.with_each(functools.partial(only_term, at))
+    return parts

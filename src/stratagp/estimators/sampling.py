@@ -4,25 +4,53 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
 
 from stratagp.estimators.encoding import Encoder
-from stratagp.estimators.prediction import numbers_a_row
+from stratagp.likelihoods import Likelihood
 from stratagp.models import Posterior
 from stratagp.numerics.chunks import map_rows
+from stratagp.numerics.quadrature import hermite_rule
 from stratagp.numerics.scope import precision
+from stratagp.parameters import formula
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def draw(X: Any, latent: bool, posterior: Posterior, keys: Any, added: Any) -> jax.Array:
-    function_keys, doubt_keys, noise_keys = jax.vmap(lambda key: jax.random.split(key, 3))(keys).T
+def draw(
+    X: Any, latent: bool, posterior: Posterior, keys: Any, added: Any, target: int
+) -> jax.Array:
+    # Targets of one model share their keys, and must not share their noise.
+    own = jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, target + 1000)))
+    function_keys, (doubt_keys, noise_keys) = keys, own(keys).T
 
-    def observe(f: jax.Array, doubt_key: jax.Array, noise_key: jax.Array) -> jax.Array:
+    def observe(
+        f: jax.Array, key: jax.Array, doubt_key: jax.Array, noise_key: jax.Array
+    ) -> jax.Array:
         f += added[0] + added[1] ** 0.5 * jax.random.normal(doubt_key, f.shape)
         row_keys = jax.random.split(noise_key, len(f))
-        return f[:, 0] if latent else jax.vmap(posterior.likelihood.sample)(row_keys, f)
+        likelihood = posterior.likelihood_of(key)
+        if latent:
+            return likelihood.inverse_link(f[:, 0])
+        return jax.vmap(likelihood.sample)(row_keys, f)
 
-    return jax.vmap(observe)(posterior.draw(function_keys, X), doubt_keys, noise_keys)
+    draws = posterior.draw(function_keys, X)
+    return jax.vmap(observe)(draws, function_keys, doubt_keys, noise_keys)
+
+
+@formula
+def through_link(likelihood: Likelihood, mean: Any, covariance: Any) -> jax.Array:
+    """The covariance of inverse_link(f) for a Gaussian f, by Mehler's expansion in correlations."""
+    (z, weights), std = hermite_rule(48), jnp.sqrt(jnp.maximum(jnp.diagonal(covariance), 1e-300))
+    values = jax.vmap(likelihood.inverse_link)(mean + std * z)
+    values -= weights @ values
+    norms = np.sqrt(np.cumprod(np.arange(21.0).clip(1)))
+    coefficients = (hermevander(z[:, 0], 20) / norms * weights[:, None]).T @ values
+    correlation, total = covariance / jnp.outer(std, std), 0.0
+    for each in coefficients[:0:-1]:
+        total = correlation * (total + jnp.outer(each, each))
+    return jnp.where(jnp.eye(len(std), dtype=bool), weights @ values**2, total)
 
 
 def evaluate_paths(
@@ -32,9 +60,11 @@ def evaluate_paths(
 
     def evaluate(posterior: Posterior, key_data: Any) -> np.ndarray:
         def chunk(codes: np.ndarray) -> jax.Array:
-            return posterior.path(jax.random.wrap_key_data(key_data), encoder.inputs(codes))
+            key = jax.random.wrap_key_data(key_data)
+            f = posterior.path(key, encoder.inputs(codes))[:, 0]
+            return posterior.likelihood_of(key).inverse_link(f)
 
-        return map_rows(chunk, codes, numbers_a_row=1024 + numbers_a_row(posterior))[:, 0]
+        return map_rows(chunk, codes, numbers_a_row=1024 + posterior.numbers_a_row)
 
     with precision():
         values = [

@@ -82,7 +82,7 @@ def load(path: str | Path) -> Any:
             arrays = {name: file.get_tensor(name) for name in names}
         if _checksum(metadata["model"], arrays) != metadata["sha256"]:
             raise ValueError("its contents do not match their checksum")
-        model = decode(json.loads(metadata["model"]), arrays)
+        model = decode(json.loads(metadata["model"]), arrays, version)
         if not isinstance(model, Estimator):
             raise ValueError("it holds no estimator")
     except (_NewerFormatError, UnknownClassError) as error:

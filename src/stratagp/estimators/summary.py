@@ -28,14 +28,18 @@ def _describe(column: Column) -> str:
     return text + ", some missing" * bool(column.missing)
 
 
-def left_out(encoder: Encoder, names: tuple[str, ...], fits: tuple[Fit, ...]) -> list[str]:
-    """A sentence for each column and each set of rows that training did not use."""
+def unused_columns(encoder: Encoder) -> list[str]:
     reasons = {"identifier": "identifies rows", "empty": "is empty"}
-    notes = [
+    return [
         f"Column {column.name!r} {reasons[column.kind]} and was not used."
         for column in encoder.columns
         if not column.used
     ]
+
+
+def left_out(encoder: Encoder, names: tuple[str, ...], fits: tuple[Fit, ...]) -> list[str]:
+    """A sentence for each column and each set of rows that training did not use."""
+    notes = unused_columns(encoder)
     for name, fit in zip(names, fits, strict=True):
         if count := fit.missing_targets:
             rows = "1 row has" if count == 1 else f"{count:,} rows have"
@@ -47,20 +51,11 @@ def summarise(title: str, encoder: Encoder, names: tuple[str, ...], fits: tuple[
     columns, lines = {column.name: column for column in encoder.used}, []
     width = max(len("input"), *map(len, columns))
     for name, fit in zip(names, fits, strict=True):
-        layers = fit.posterior.processes
-        labels = (
-            ["Kernel:"] if len(layers) == 1 else [f"Layer {i + 1}:" for i in range(len(layers))]
-        )
         lines += [
             f"{title} for {name!r}, from {fit.rows:,} distinct rows",
             f"  Method:     {fit.method} ({fit.reason})",
             f"  Training:   {fit.status} after {fit.steps:,} steps, objective {fit.objective:.6g}",
-            *(
-                f"  {label:<11} {layer.kernel!r}"
-                for label, layer in zip(labels, layers, strict=True)
-            ),
-            f"  Mean:       {layers[-1].mean!r}",
-            f"  Likelihood: {fit.posterior.likelihood!r}",
+            *(f"  {label + ':':<11} {part}" for label, part in fit.posterior.describe().items()),
             "",
             f"  {'input':<{width}}  relevance  training values",
             *(

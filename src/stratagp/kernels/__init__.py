@@ -1,8 +1,12 @@
 """Covariance functions. They see inputs in the user's units and combine with `+` and `*`."""
 
 from stratagp.kernels.base import Kernel, Product, Sum
-from stratagp.kernels.elementary import Constant, Linear, White
+from stratagp.kernels.coregional import Coregional
+from stratagp.kernels.derived import Chordal, Dictionary, Generative
+from stratagp.kernels.elementary import Brownian, Constant, Linear, Polynomial, Trend, White
+from stratagp.kernels.nonstationary import Gibbs, Paciorek
 from stratagp.kernels.periodic import Periodic
+from stratagp.kernels.spectral import SpectralMixture
 from stratagp.kernels.stationary import (
     RBF,
     Matern12,
@@ -14,16 +18,26 @@ from stratagp.kernels.stationary import (
 
 __all__ = [
     "RBF",
+    "Brownian",
+    "Chordal",
     "Constant",
+    "Coregional",
+    "Dictionary",
+    "Generative",
+    "Gibbs",
     "Kernel",
     "Linear",
     "Matern12",
     "Matern32",
     "Matern52",
+    "Paciorek",
     "Periodic",
+    "Polynomial",
     "Product",
     "RationalQuadratic",
+    "SpectralMixture",
     "Stationary",
     "Sum",
+    "Trend",
     "White",
 ]

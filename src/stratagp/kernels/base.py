@@ -100,7 +100,13 @@ class Kernel(Part):
     def initialise(self, scales: Scales) -> Self:
         positions = self._positions(scales.X.shape[1], scales.columns)
         resolved = self if self.columns is None else replace(self, columns=positions)
-        return Part.initialise(resolved, replace(scales, X=scales.X[:, positions]))
+        if self.columns is not None:
+            scales = replace(scales, X=scales.X[:, positions], columns=None)
+        return Part.initialise(resolved._start_inner(scales), scales)
+
+    def _start_inner(self, scales: Scales) -> Self:
+        """A hook for kernels that hold other kernels, or arrays that they read off the data."""
+        return self
 
     def relevance(self, spreads: np.ndarray) -> np.ndarray:
         """How many lengthscales fit in the spread of each column, for an unwrapped kernel."""
@@ -110,6 +116,15 @@ class Kernel(Part):
 
     def _relevance(self, spreads: np.ndarray) -> Any:
         return 1.0
+
+    @property
+    def terms(self) -> tuple["Kernel", ...]:
+        """The kernels that this one is the sum of."""
+        return (self,)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
 
     def __add__(self, other: "Kernel") -> "Sum":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -149,6 +164,10 @@ class Sum(Combination):
         right = self.right.initialise(replace(half, reach=half.reach / 8) if twin else half)
         return replace(self, left=self.left.initialise(half), right=right)
 
+    @property
+    def terms(self) -> tuple[Kernel, ...]:
+        return self.left.terms + self.right.terms
+
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
 
@@ -171,6 +190,15 @@ class Product(Combination):
         supplied = float(np.mean(np.asarray(left.diagonal(scales.X)))) or scales.variance
         right = self.right.initialise(replace(scales, variance=scales.variance / supplied))
         return replace(self, left=left, right=right)
+
+    @property
+    def terms(self) -> tuple[Kernel, ...]:
+        return tuple(left * right for left in self.left.terms for right in self.right.terms)
+
+    @property
+    def name(self) -> str:
+        names = [each.name for each in (self.left, self.right) if each.name != "Constant"]
+        return " * ".join(names) or "Constant"
 
     def __repr__(self) -> str:
         factors = (f"({k!r})" if isinstance(k, Sum) else repr(k) for k in (self.left, self.right))

@@ -14,21 +14,26 @@ from stratagp.parts import Scales, learned, positive, spread
 from stratagp.registry import register
 
 
-def strongest_period(x: np.ndarray, y: np.ndarray) -> float:
-    """The peak of the periodogram of y less a cubic trend, among periods that fit twice in x."""
+def periodogram(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies with two cycles or more in x, and the amplitude at each of y less a cubic."""
     distinct = np.unique(x)
     if len(distinct) < 8:
-        return float(4 * spread(x))
+        return np.atleast_1d(1 / (4 * spread(x))), np.zeros(1)
     span = distinct[-1] - distinct[0]
     position = (x - distinct[0]) / span
     residual = y - np.polynomial.Legendre.fit(position, y, 3)(position)
     # Binning finely lets one FFT serve irregular times; padding resolves a sixteenth of a cycle.
     bins = min(16 * len(distinct), 2**18)
     binned = np.bincount(np.rint(position * bins).astype(int), residual)
-    power = np.abs(np.fft.rfft(binned, 16 * bins))
-    cycles = np.arange(len(power)) / 16
+    amplitude = 2 * np.abs(np.fft.rfft(binned, 16 * bins)) / len(x)
+    cycles = np.arange(len(amplitude)) / 16
     resolved = (cycles >= 2) & (cycles <= max(2, span / np.median(np.diff(distinct)) / 2))
-    return float(span / cycles[np.argmax(power * resolved)])
+    return cycles[resolved] / span, amplitude[resolved]
+
+
+def strongest_period(x: np.ndarray, y: np.ndarray) -> float:
+    frequencies, amplitudes = periodogram(x, y)
+    return float(1 / frequencies[np.argmax(amplitudes)])
 
 
 @register

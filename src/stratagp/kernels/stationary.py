@@ -15,7 +15,7 @@ from stratagp.numerics.distance import distance, squared_distances
 from stratagp.numerics.quadrature import gamma_rule
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
-from stratagp.priors import Relevance
+from stratagp.priors import Pooled, Relevance
 from stratagp.registry import register
 
 
@@ -56,13 +56,18 @@ class Stationary(Kernel):
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         rows, width = scales.X.shape
-        unit = spread(scales.X) if self.ard else np.sqrt(np.mean(spread(scales.X) ** 2))
+        unit = spread(scales.X)
+        if scales.pooled:  # A column that is rarely set would otherwise throw those rows far out.
+            unit = np.maximum(unit, np.ptp(scales.X, axis=0) / 5)
+        unit = unit if self.ard else np.sqrt(np.mean(unit**2))
         # The more lengthscales there are for each row, the easier it is to fit noise with them.
         strength = min(1.25, 0.25 + 8 * np.size(unit) / rows)
         lengthscale = Parameter(
             unit * math.sqrt(width) * scales.reach,
             bounds=(1e-5 * unit, 1e5 * unit),
-            prior=Relevance(300 * unit, strength),
+            prior=Pooled(unit, math.sqrt(width), 0.4)
+            if scales.pooled
+            else Relevance(300 * unit, strength),
         )
         return {"lengthscale": lengthscale, "variance": positive(scales.variance)}
 

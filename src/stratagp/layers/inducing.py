@@ -27,9 +27,10 @@ class Inducing(eqx.Module):
         """The inducing values of the prior function that `key` picks."""
 
     def jittered(self, kernel: Kernel, jitter: float) -> tuple[Float[Array, "m m"], Array]:
-        """Kuu with a share of its mean diagonal added to the diagonal, and the amount added."""
+        """Kuu with a share of its diagonal added to the diagonal, and the amounts added."""
         Kuu = self.Kuu(kernel)
-        nugget = jitter * jnp.trace(Kuu) / len(Kuu)
+        diagonal = jnp.diagonal(Kuu)
+        nugget = jitter * jnp.where(diagonal > 0, diagonal, jnp.mean(diagonal))
         return Kuu + nugget * jnp.eye(len(Kuu)), nugget
 
 

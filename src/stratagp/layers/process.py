@@ -20,6 +20,11 @@ from stratagp.registry import register
 Outputs = Float[Array, "n outputs"]
 
 
+def _each_times(matrices: Array, right: Array) -> Array:
+    """`matrices @ right` as one tall product, which is quicker than a batch of them."""
+    return (matrices.reshape(-1, len(right)) @ right).reshape(len(matrices), *right.shape)
+
+
 @register
 class Process(eqx.Module):
     """With A = whitener · Kuf, each output is mean(x) + scale · g(x), where
@@ -52,8 +57,12 @@ class Process(eqx.Module):
         """The process whose whitened inducing values follow q."""
         Kuu, nugget = inducing.jittered(kernel, jitter)
         W, root = inverse_root(Kuu), jnp.triu(q.root)
-        nugget = nugget.reshape(1, 1)
+        nugget = nugget[None]
         return Process(kernel, mean, inducing, W.T @ q.mean, W[None], nugget, root, scale, pattern)
+
+    @property
+    def numbers_a_row(self) -> int:
+        return len(self.coefficients) * (max(self.pattern) + 1)
 
     def _of_outputs(self, by_pattern: Array) -> Array:
         return by_pattern[np.asarray(self.pattern) % len(by_pattern)]
@@ -62,9 +71,9 @@ class Process(eqx.Module):
         """The mean, and the signed factors of the change in covariance."""
         Kuf = self.inducing.Kuf(self.kernel, X)
         mean = self.mean(X) + self.scale * (self.coefficients.T @ Kuf).T
-        factors = [(-1, A := jnp.stack([W @ Kuf for W in self.whitener]))]
+        factors = [(-1, A := _each_times(self.whitener, Kuf))]
         if self.root is not None:
-            factors.append((1, jnp.stack([R.T @ A[0] for R in self.root])))
+            factors.append((1, _each_times(self.root.mT, A[0])))
         return mean, factors
 
     @formula

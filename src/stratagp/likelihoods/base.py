@@ -1,7 +1,8 @@
 """The likelihood interface, with numerical defaults for everything but the density."""
 
 import abc
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -23,43 +24,83 @@ class Likelihood(Part):
     """
 
     family: ClassVar[str] = "likelihood"
-    latents: ClassVar[int] = 1
+    latents: ClassVar[Any] = 1
+    discrete: ClassVar[bool] = False  # y is a whole number, 0 or more
+    conjugate: ClassVar[bool] = False  # It has `targets` and `precisions`, as `Gaussian` does.
+    numbers_a_row: ClassVar[Any] = 32  # the size of a prediction's quadrature rule
 
     @abc.abstractmethod
     def log_prob(self, y: Array, f: Latent) -> Array:
         """ln p(y | f)."""
 
+    def link(self, value: Array) -> Array:
+        """The first latent value at which the target, without its noise, is `value`."""
+        return value
+
+    def inverse_link(self, latent: Array) -> Array:
+        return latent
+
+    @property
+    def has_link(self) -> bool:
+        return type(self).inverse_link is not Likelihood.inverse_link
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """No target lies outside these ends."""
+        return 0.0 if self.discrete else -np.inf, np.inf
+
+    def admits(self, y: np.ndarray) -> tuple[np.ndarray, str]:
+        """Marks the targets that are possible, and says what those are."""
+        return (y >= 0) & (y % 1 == 0) | (not self.discrete), "a whole number, 0 or more"
+
+    def latent_name(self, index: int) -> str:
+        return f"latent {index}"
+
     def scales(self, X: np.ndarray, y: np.ndarray) -> Scales:
         """The level and variance at which the latent function starts: by default those of y."""
-        return Scales.of(X, y)
+        return Scales.of(X, np.log(y + 0.5) if self.discrete else y)
+
+    def further_scales(self, first: Scales) -> list[Scales]:
+        """The start of each further GP. With none, all latent values share the first's kernel."""
+        return [replace(first, location=0.0, variance=1.0)] * (self.latents - 1)
 
     def _table(self, f: Latent) -> tuple[Array, Array]:
-        """Values of a continuous y on both sides of f[0], and the probability that each carries.
+        """Values of y in order, and the probability that each carries.
 
-        Their distances from f[0] grow geometrically, so the table needs no scale.
+        Their distances from zero, or from the centre, grow geometrically, so no scale is needed.
         """
-        distances = np.geomspace(1e-15, 1e15, 1000)
-        offsets = np.concatenate([-distances[::-1], distances])
-        log_density = jax.vmap(self.log_prob, (0, None))(f[0] + offsets, f)
-        log_mass = jnp.nan_to_num(log_density, nan=-jnp.inf) + np.log(np.abs(offsets))
-        return f[0] + offsets, jax.nn.softmax(log_mass)
+        if self.discrete:
+            values: Any = np.concatenate([np.arange(1000), np.geomspace(1000, 1e6, 3000).round()])
+            widths = np.gradient(values)
+        else:
+            distances = np.geomspace(1e-15, 1e15, 1000)
+            offsets = np.concatenate([-distances[::-1], distances])
+            values, widths = self.inverse_link(f[0]) + offsets, np.abs(offsets)
+        log_density = jax.vmap(self.log_prob, (0, None))(values, f)
+        log_mass = jnp.nan_to_num(log_density, nan=-jnp.inf) + np.log(widths)
+        return jnp.asarray(values), jax.nn.softmax(log_mass)
 
     def moments(self, f: Latent) -> tuple[Array, Array]:
         """Mean and variance of y given f."""
         values, mass = self._table(f)
-        mean = f[0] + mass @ (values - f[0])
+        centre = values[jnp.argmax(mass)]
+        mean = centre + mass @ (values - centre)
         return mean, mass @ (values - mean) ** 2
 
     def cdf(self, y: Array, f: Latent) -> Array:
         values, mass = self._table(f)
+        if self.discrete:
+            return mass @ (values <= y)
         return jnp.interp(y, values, jnp.cumsum(mass) - mass / 2)
 
     def sample(self, key: Array, f: Latent) -> Array:
         values, mass = self._table(f)
+        if self.discrete:
+            return jax.random.choice(key, values, p=mass)
         return jnp.interp(jax.random.uniform(key), jnp.cumsum(mass) - mass / 2, values)
 
-    def _points(self, mean: Latent, variance: Latent) -> tuple[Array, np.ndarray]:
-        points, weights = normal_rule(self.latents)
+    def _points(self, mean: Latent, variance: Latent, rule: Any = None) -> tuple[Array, np.ndarray]:
+        points, weights = rule or normal_rule(self.latents)
         return mean + jnp.sqrt(jnp.maximum(variance, 1e-300)) * points, weights
 
     @formula

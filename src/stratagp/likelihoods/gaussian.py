@@ -1,9 +1,11 @@
 """Gaussian noise, for which every expectation has a closed form."""
 
 import math
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtr
 from jaxtyping import Array
 
@@ -14,13 +16,15 @@ from stratagp.parts import Scales, learned, positive
 from stratagp.registry import register
 
 
-def normal_log_prob(residual: Array, variance: Array) -> Array:
+def normal_log_prob(residual: Value, variance: Value) -> Array:
     return -(jnp.log(2 * math.pi * variance) + residual**2 / variance) / 2
 
 
 @register
 class Gaussian(Likelihood):
     """y = f + noise of the given variance, in the target's squared units."""
+
+    conjugate: ClassVar[bool] = True
 
     variance: Value = learned()
 
@@ -52,10 +56,18 @@ class Gaussian(Likelihood):
     def predictive_moments(self, mean: Latent, variance: Latent) -> tuple[Array, Array]:
         return mean[0], variance[0] + self.variance
 
+    def settled(self, y: np.ndarray) -> Self:
+        """With the choices made that depend on which values the targets take."""
+        return self
+
+    def targets(self, data: Data) -> Array:
+        """The values that the noise is added to."""
+        return self.link(data.y)
+
     def precisions(self, data: Data, jitter: Array | float) -> tuple[Array, Array]:
-        """r = weight / noise and weight · ln(2π noise), for each row and pattern."""
+        """r = weight / noise for each row and pattern; weight · ln(2π noise) for each target."""
         noise = self.variance + data.noise + jitter
-        return data.weights / noise, data.weights * jnp.log(2 * math.pi * noise)
+        return data.weights / noise, data.by_output(data.weights * jnp.log(2 * math.pi * noise))
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         return {"variance": positive(scales.variance / 10, lowest=1e-8, highest=1e3)}

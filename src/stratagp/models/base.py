@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from stratagp.data import Data
+from stratagp.kernels import Kernel
 from stratagp.kernels.base import Points
 from stratagp.layers import Process
 from stratagp.layers.process import Outputs
@@ -23,15 +24,42 @@ from stratagp.registry import register
 Mixture = Float[Array, "n components outputs"]
 
 
+def _is_process(node: Any) -> bool:
+    return isinstance(node, Process)
+
+
 class Posterior(eqx.Module):
     """The latent function given the data, factorised once and ready for any number of queries."""
 
     likelihood: Likelihood
 
     @property
-    @abc.abstractmethod
     def processes(self) -> tuple[Process, ...]:
-        """The layers, from the input on."""
+        """Each Gaussian process inside, from the input on."""
+        return tuple(filter(_is_process, jax.tree.leaves(self, is_leaf=_is_process)))
+
+    @property
+    def likelihoods(self) -> tuple[Likelihood, ...]:
+        """One for all components of the mixture, or one for each."""
+        return (self.likelihood,)
+
+    def likelihood_of(self, key: Array) -> Likelihood:
+        """The likelihood that goes with the draw or the path that `key` picks."""
+        return self.likelihood
+
+    @property
+    def numbers_a_row(self) -> int:
+        """The size of the largest intermediate for one row, which sets the size of a chunk."""
+        return max(process.numbers_a_row for process in self.processes)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The one that sees the inputs."""
+        return self.processes[0].kernel
+
+    def describe(self) -> dict[str, Any]:
+        """The learned parts under the labels that a summary gives them."""
+        return {"Likelihood": self.likelihood}
 
     @property
     def components(self) -> int:
@@ -66,8 +94,13 @@ class Posterior(eqx.Module):
 
     def prior(self) -> Self:
         """The same model before it saw the data."""
-        priors = tuple(process.prior() for process in self.processes)
-        return eqx.tree_at(lambda posterior: posterior.processes, self, priors)
+        return self.with_each(Process.prior)
+
+    def with_each(self, change: Callable[[Process], Process]) -> Self:
+        """With every process inside changed."""
+        return jax.tree.map(
+            lambda node: change(node) if _is_process(node) else node, self, is_leaf=_is_process
+        )
 
 
 class Model(eqx.Module):
@@ -96,11 +129,10 @@ class Model(eqx.Module):
 
 @register
 class ShallowPosterior(Posterior):
-    process: Process
+    process: Any  # a Process, or a ParallelProcess
 
-    @property
-    def processes(self) -> tuple[Process, ...]:
-        return (self.process,)
+    def describe(self) -> dict[str, Any]:
+        return describe_outputs("Kernel", self.process, self.likelihood)
 
     @formula
     def mixture(self, X: Points) -> tuple[Mixture, Mixture]:
@@ -115,6 +147,16 @@ class ShallowPosterior(Posterior):
 
     def path(self, key: Array, X: Points) -> Outputs:
         return self.process.path(key, X)
+
+
+def describe_outputs(label: str, process: Any, likelihood: Likelihood) -> dict[str, Any]:
+    """The parts of the layer that feeds the likelihood; later latent values go by their names."""
+    first, *others = getattr(process, "processes", [process])
+    further = {
+        likelihood.latent_name(at).capitalize(): f"{each.kernel!r} around {each.mean!r}"
+        for at, each in enumerate(others, 1)
+    }
+    return {label: first.kernel, "Mean": first.mean, **further, "Likelihood": likelihood}
 
 
 def expected_log_likelihood(

@@ -21,7 +21,7 @@ def pad_rows(array: np.ndarray, size: int) -> np.ndarray:
 
 def chunk_size(rows: int, numbers_a_row: int) -> int:
     """Rows that keep an intermediate near 8 MB, or fewer when there are only a few."""
-    full = 2 ** int(np.clip(np.log2(2**20 / numbers_a_row), 7, 13))
+    full = 2 ** int(np.clip(np.log2(2**20 / numbers_a_row), 3 if numbers_a_row > 2**15 else 7, 13))
     return min(full, next((size for size in (8, 256) if rows <= size), full))
 
 

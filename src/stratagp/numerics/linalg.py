@@ -107,7 +107,8 @@ column_quadratics.defvjp(_column_quadratics_forward, _column_quadratics_backward
 
 def covariance_root(covariance: Square) -> Square:
     """A root of a covariance that may be singular, with the least jitter that factorises it."""
-    size = jnp.max(jnp.diagonal(covariance)) + jnp.finfo(covariance.dtype).tiny
+    # Each row's jitter follows its own variance, since rows may be outputs in different units.
+    size = jnp.diagonal(covariance) + jnp.finfo(covariance.dtype).tiny ** 0.5
 
     def failed(state: tuple[Array, Array]) -> Array:
         return jnp.isnan(state[0][-1, -1]) & (state[1] < 1e3)

@@ -17,9 +17,16 @@ def normal_rule(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     if dimensions not in _HERMITE_POINTS:
         points = normal_points(256, dimensions)
         return points, np.full(len(points), 1 / len(points))
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_POINTS[dimensions])
-    index = np.indices((len(nodes),) * dimensions).reshape(dimensions, -1).T
-    return nodes[index], np.prod(weights[index] / weights.sum(), axis=1)
+    return hermite_rule(*[_HERMITE_POINTS[dimensions]] * dimensions)
+
+
+@functools.cache
+def hermite_rule(*counts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The Gauss-Hermite rule for N(0, I) with this many nodes along each dimension."""
+    nodes, weights = zip(*map(np.polynomial.hermite_e.hermegauss, counts), strict=True)
+    points = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, len(counts))
+    product = functools.reduce(np.multiply.outer, weights).ravel()
+    return points, product / product.sum()
 
 
 def normal_points(count: int, dimensions: int) -> np.ndarray:

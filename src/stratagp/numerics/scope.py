@@ -53,6 +53,21 @@ def compiled(function: F) -> F:
     return cast(F, public)
 
 
+@functools.cache
+def outermost_jit(function: F, *static: int, brief: bool) -> F:
+    """`jax.jit` with these arguments static, for a function that no other `jit` will call.
+
+    With `brief` the machine code is not optimised, for work that is over sooner than that would be.
+    """
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    if jax.__version_info__ < (0, 11):  # These have an older generator that is quicker still.
+        options["xla_cpu_use_fusion_emitters"] = False
+    brief = brief and jax.default_backend() == "cpu"
+    return cast(
+        F, jax.jit(function, static_argnums=static, compiler_options=options if brief else None)
+    )
+
+
 def to_numpy(tree: T) -> T:
     """The same tree with NumPy leaves, which stay float64 outside a 64-bit scope."""
     return jax.tree.map(np.asarray, tree)

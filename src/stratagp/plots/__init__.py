@@ -1,5 +1,16 @@
-"""Pictures of a fitted regressor. Each function draws on `ax`, or on new axes, and returns them."""
+"""Pictures of a fitted model. Each function draws on `ax`, or on new axes, and returns them."""
 
-from stratagp.plots.regression import calibration, effect, overview, predictions, relevance
+from stratagp.plots.classification import confusion, reliability
+from stratagp.plots.figures import overview
+from stratagp.plots.regression import band, calibration, effect, predictions, relevance
 
-__all__ = ["calibration", "effect", "overview", "predictions", "relevance"]
+__all__ = [
+    "band",
+    "calibration",
+    "confusion",
+    "effect",
+    "overview",
+    "predictions",
+    "relevance",
+    "reliability",
+]

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import itertools
 import re
 import zipfile
 import zlib
@@ -97,7 +98,8 @@ def _sheet_cells(sheet: Any) -> pd.DataFrame:
         return "" if cell.value is None else str(cell.value)
 
     sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-    return pd.DataFrame([[text(cell) for cell in row] for row in sheet.rows], dtype=str).fillna("")
+    columns = itertools.zip_longest(*(map(text, row) for row in sheet.rows), fillvalue="")
+    return pd.DataFrame(dict(enumerate(columns)), dtype=str).fillna("")
 
 
 def _read_workbook(path: Path, expect: Sequence[str], sheet: str | None) -> pd.DataFrame:

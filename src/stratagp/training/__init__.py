@@ -1,5 +1,6 @@
 """Trainers. They see a tree of parameters and a loss of (parameters, batch, key), never a model."""
 
+from stratagp.training.alternating import alternate
 from stratagp.training.minibatch import Minibatch, MinibatchState
 from stratagp.training.progress import FitError, Progress, Trained
 from stratagp.training.quasi_newton import descend, quasi_newton
@@ -10,6 +11,7 @@ __all__ = [
     "MinibatchState",
     "Progress",
     "Trained",
+    "alternate",
     "descend",
     "quasi_newton",
 ]

@@ -52,7 +52,7 @@ class Progress:
         if self._status is not None:
             self._status.stop()
 
-    def update(self, steps: int, loss_a_row: float) -> None:
+    def update(self, steps: int, loss_a_row: float | None = None) -> None:
         if time.monotonic() < self._show_from:
             return
         if self._status is None:
@@ -60,6 +60,5 @@ class Progress:
 
             self._status = Console(stderr=True).status("")
             self._status.start()
-        self._status.update(
-            f"{self.stage}: step {steps}, loss {loss_a_row:.4f} a row (Ctrl-C stops and keeps it)"
-        )
+        loss = "" if loss_a_row is None else f", loss {loss_a_row:.4f} a row"
+        self._status.update(f"{self.stage}: step {steps}{loss} (Ctrl-C stops and keeps it)")

@@ -1,12 +1,14 @@
 """Building and fitting the doubly stochastic deep GP."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from stratagp import means
+from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
-from stratagp.estimators.fitting.variational import train
+from stratagp.estimators.fitting.variational import output_layer, train
 from stratagp.kernels import Kernel, Matern12, Matern52
 from stratagp.layers import InducingPoints, SparseLayer
 from stratagp.models import DeepGP
@@ -16,6 +18,7 @@ from stratagp.training import Minibatch
 
 MAX_WIDTH = 30
 _REACH = 0.4
+_FEWEST_ROWS = 50  # With fewer, no lead in the bound is worth trusting.
 _ROWS_A_SLOPE = 30  # Slopes have no prior, so each needs this many rows before it is learned.
 
 
@@ -30,6 +33,12 @@ class Architecture:
     width: int | None
     input_skip: bool
     first_kernel: Kernel | None
+
+    @staticmethod
+    def of(settings: Any) -> "Architecture":
+        return Architecture(
+            settings.depth, settings.width, bool(settings.input_skip), settings.kernel
+        )
 
 
 def build_deep(problem: Problem, plan: Architecture) -> DeepGP:
@@ -58,20 +67,42 @@ def build_deep(problem: Problem, plan: Architecture) -> DeepGP:
         inputs = np.hstack([hidden, X]) if plan.input_skip else hidden
         counted = inputs[problem.counted]
         scales, kernel = replace(scales, X=counted, columns=None), None
-    kernel, inducing = kernel or Matern52(), InducingPoints.among(inputs, count, seed=problem.seed)
-    q = Gaussian.standard(len(inducing.Z.value), problem.likelihood.latents)
-    layers.append(
-        SparseLayer(kernel.initialise(scales), inducing, q, problem.mean.initialise(scales))
-    )
+    inducing = InducingPoints.among(inputs, count, seed=problem.seed)
+    layers.append(output_layer(problem, scales, inducing, kernel or Matern52()))
     return DeepGP(tuple(layers), problem.likelihood.initialise(scales), plan.input_skip)
 
 
 def fit_doubly_stochastic(problem: Problem, plan: Architecture) -> Fit:
     model = build_deep(problem, plan)
-    rows, count = len(problem.data), len(model.layers[0].q.mean.value)
+    first = getattr(model.layers[0], "layers", model.layers)[0]
+    rows, count = len(problem.data), len(first.q.mean.value)
     batch_size = 1024 if rows > 20_000 else 512
     # The ceiling is a fixed amount of arithmetic, so cheap steps may be many.
     steps = int(np.clip(5e10 / (count**2 * (min(rows, batch_size) + 4 * count)), 1000, 5000))
     trainer = Minibatch(batch_size, rate=0.03, max_steps=problem.max_iter or steps)
     reason = f"{plan.depth} layers, {count} inducing points each"
     return train(problem, model, trainer, "doubly_stochastic", reason)
+
+
+def needed_lead(rows: int) -> float:
+    """Nats a row by which the deep bound must lead; on few rows bounds foretell scores poorly."""
+    return 5 / rows**0.5 - 0.04
+
+
+def fit_deep(problem: Problem, plan: Architecture, fallback: bool) -> Fit:
+    """The deep fit; with `fallback`, the one-layer fit unless depth clearly helps."""
+    problem.refuse_known_noise()
+    rows = len(problem.data)
+    if not fallback:
+        return fit_doubly_stochastic(problem, plan)
+    shallow = fit_shallow(problem)
+    if rows < _FEWEST_ROWS or problem.progress.interrupted:
+        why = "interrupted" if problem.progress.interrupted else f"under {_FEWEST_ROWS} rows"
+        return replace(shallow, reason=f"one layer was kept: {why}")
+    deep = fit_doubly_stochastic(problem, plan)
+    lead = (deep.objective - shallow.objective) / problem.data.weights.sum()
+    if lead >= needed_lead(rows):
+        return replace(deep, reason=f"{deep.reason}; bound {lead:+.3f} a row against one layer")
+    needed = f"bound {lead:+.3f} a row against it, where {needed_lead(rows):+.3f} is needed"
+    status = "interrupted" if problem.progress.interrupted else shallow.status
+    return replace(shallow, reason=f"one layer was kept: the deep GP's {needed}", status=status)

@@ -4,13 +4,13 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from stratagp.data import Data
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
-from stratagp.likelihoods import Gaussian
 from stratagp.models import ExactGP
-from stratagp.models.shallow.exact_tiles import TiledEvidence
+from stratagp.models.shallow.exact_tiles import evidence_of
 from stratagp.parameters import free_parameters, move
 from stratagp.training import FitError, Trained, descend
 
@@ -24,19 +24,17 @@ def _starts(problem: Problem) -> list[ExactGP]:
     The evidence often has a smooth, noisy optimum beside a detailed, quiet one. Lengthscales go
     down to a few spacings between rows, which are only dense enough for that in few dimensions.
     """
-    rows, width = problem.data.X.shape
-    rungs = max(1, int(np.log(rows ** (1 / width)) / np.log(4)))
-    starts = [ExactGP(*problem.start(4.0**-rung)) for rung in range(rungs)]
+    starts = [ExactGP(*problem.start(reach)) for reach in problem.reaches(len(problem.data))]
     noise = starts[0].likelihood.variance
     if not noise.fixed:
-        quiet = Gaussian(noise.moved(max(-5.0, noise.step_limits()[0])))
-        starts.append(replace(starts[0], likelihood=quiet))
+        lower = noise.moved(np.maximum(-5.0, noise.step_limits()[0]))
+        starts.append(eqx.tree_at(lambda model: model.likelihood.variance, starts[0], lower))
     return starts
 
 
 def _best(problem: Problem, data: Data, starts: list[ExactGP], **settings: Any) -> Trained[ExactGP]:
     """Train from each start. Leave-one-out prediction decides where the evidence cannot."""
-    evidence, results = TiledEvidence(data), []
+    evidence, results = evidence_of(data), []
     settings = {"max_steps": problem.max_iter or 500, "progress": problem.progress, **settings}
     for start in starts:
         with contextlib.suppress(FitError):
@@ -77,5 +75,5 @@ def fit_exact(problem: Problem, reason: str) -> Fit:
     )
     problem.progress.stage = "Fitting the exact GP"
     trained = _best(problem, problem.data, starts)
-    posterior = TiledEvidence(problem.rows.conditioning).condition(trained.parameters)
+    posterior = evidence_of(problem.rows.conditioning).condition(trained.parameters)
     return replace(problem.result("exact", reason, posterior, trained), origin=problem.rows.origin)

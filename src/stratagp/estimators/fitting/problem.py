@@ -10,9 +10,9 @@ import psutil
 
 from stratagp.data import Data
 from stratagp.estimators.copies import MergedRows
-from stratagp.kernels import Kernel
-from stratagp.likelihoods import Gaussian, Likelihood
-from stratagp.means import Mean
+from stratagp.kernels import Kernel, Matern52
+from stratagp.likelihoods import Likelihood
+from stratagp.means import Constant, Mean
 from stratagp.models import Posterior
 from stratagp.numerics.scope import compiled, to_numpy
 from stratagp.parameters import log_prior
@@ -38,6 +38,7 @@ class Fit:
     relevance: np.ndarray  # of each input
     origin: np.ndarray | None = None  # see `MergedRows`; the exact GP keeps it
     missing_targets: int = 0
+    draws: Any = None  # `ParameterDraws`, where the parameters were integrated out
 
     @property
     def takes_known_noise(self) -> bool:
@@ -57,6 +58,7 @@ class Problem:
     max_iter: int | None
     seed: int
     progress: Progress
+    given_scales: Scales | None = None
 
     @property
     def data(self) -> Data:
@@ -72,6 +74,8 @@ class Problem:
 
     @functools.cached_property
     def scales(self) -> Scales:
+        if self.given_scales:
+            return self.given_scales
         counted = self.data.take(self.counted)
         return replace(self.likelihood.scales(counted.X, counted.y), columns=self.columns)
 
@@ -85,12 +89,33 @@ class Problem:
         scales = replace(self.scales, reach=reach)
         return tuple(part.initialise(scales) for part in (self.kernel, self.mean, self.likelihood))
 
+    def reaches(self, points: int) -> list[float]:
+        """Starting lengthscales, down to a few spacings between this many points."""
+        spacings = min(points, len(self.data)) ** (1 / self.data.X.shape[1])
+        return [4.0**-rung for rung in range(max(1, int(np.log(spacings) / np.log(4))))]
+
+    def latent_priors(
+        self, scales: Scales, kernel: Kernel | None = None
+    ) -> list[tuple[Kernel, Mean, int]]:
+        """The started kernel and mean of each GP under the likelihood, and how many it serves."""
+        further = self.likelihood.further_scales(replace(scales, reach=min(1, 4 * scales.reach)))
+        first = (kernel or self.kernel).initialise(scales), self.mean.initialise(scales)
+        others = [(Matern52().initialise(each), Constant().initialise(each), 1) for each in further]
+        return [(*first, self.likelihood.latents - len(further)), *others]
+
+    def refuse_known_noise(self) -> None:
+        if self.data.noise.any():
+            raise ValueError(
+                "noise_variance needs GPRegressor with Gaussian noise and method 'exact' or "
+                "'sparse'; elsewhere give noisier rows a smaller sample_weight"
+            )
+
     def relevance(self, kernel: Kernel) -> np.ndarray:
         return kernel.relevance(spread(self.scales.X))
 
     def require_gaussian(self, method: str) -> None:
-        if not isinstance(self.likelihood, Gaussian):
-            raise ValueError(f"method={method!r} needs the Gaussian likelihood; use method='svgp'")
+        if not self.likelihood.conjugate:
+            raise ValueError(f"method={method!r} needs the Gaussian likelihood; use method='auto'")
 
     def result(
         self,
@@ -106,7 +131,7 @@ class Problem:
         posterior = to_numpy(posterior)
         if not all(np.isfinite(process.coefficients).all() for process in posterior.processes):
             raise FitError
-        relevance = self.relevance(posterior.processes[0].kernel)
+        relevance = self.relevance(posterior.kernel)
         outcome = float(objective), trained.steps, trained.status
         return Fit(method, reason, posterior, *outcome, len(self.data), relevance)
 

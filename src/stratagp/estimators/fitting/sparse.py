@@ -22,7 +22,7 @@ _SLAB = 8192  # rows
 _ROWS_A_POINT = 24  # More rows than this hardly move the parameters.
 
 
-def _condition(model: SparseGP, data: Data) -> tuple[Posterior, Any]:
+def condition_sparse(model: SparseGP, data: Data) -> tuple[Posterior, Any]:
     """The posterior and its bound. Rows go a slab at a time, so no copy of them all is made."""
     size = min(_SLAB, padded_size(len(data)))
     slabs = (data.take(slice(at, at + size)).padded(size) for at in range(0, len(data), size))
@@ -39,10 +39,13 @@ def _with_enough_noise(model: SparseGP, data: Data) -> SparseGP:
     model, limits = to_numpy(model), step_limits(model)
     if model.likelihood.variance.fixed:
         return model
-    steps = np.zeros(limits.shape[1])  # The noise comes last.
+    # The likelihood's parameters come last, and the noise is the first of them.
+    steps, noises = np.zeros(limits.shape[1]), model.likelihood.variance.value.size
+    at = np.arange(noises) - step_limits(model.likelihood).shape[1]
     with one_blas_thread:
-        slope = np.asarray(loss_and_gradient(Model.loss, steps, model, data)[1])[-1]
-    steps[-1] = min(np.log(np.fmax(1 - 2 * slope / data.weights.sum(), 1)), limits[1, -1])
+        slope = np.asarray(loss_and_gradient(Model.loss, steps, model, data)[1])[at]
+    rows = data.weights.sum() / noises
+    steps[at] = np.minimum(np.log(np.fmax(1 - 2 * slope / rows, 1)), limits[1, at])
     return move(model, steps)
 
 
@@ -82,7 +85,7 @@ def fit_sparse(problem: Problem, reason: str) -> Fit:
         # Twice the points cost one pass here, where learning them would cost dozens.
         Z = np.vstack([unwrap(each.Z) for each in (model.inducing, place(model, problem.seed + 1))])
         model = replace(model, inducing=InducingPoints(Z))
-    posterior, objective = _condition(model, problem.data)
+    posterior, objective = condition_sparse(model, problem.data)
     if problem.rows.differ:
-        posterior = _condition(model, problem.rows.conditioning)[0]
+        posterior = condition_sparse(model, problem.rows.conditioning)[0]
     return problem.result("sparse", reason, posterior, trained, objective)

@@ -4,18 +4,28 @@ from dataclasses import replace
 from typing import Any
 
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
-from stratagp.layers import InducingPoints, SparseLayer
+from stratagp.kernels import Kernel
+from stratagp.layers import InducingPoints, SparseLayer, side_by_side
 from stratagp.models import SVGP, Model
 from stratagp.parameters import Gaussian, fix
+from stratagp.parts import Scales
 from stratagp.training import Minibatch
 
 
-def refuse_known_noise(problem: Problem) -> None:
-    if problem.data.noise.any():
-        raise ValueError(
-            "noise_variance needs GPRegressor with Gaussian noise and method 'exact' or 'sparse'; "
-            "elsewhere give noisier rows a smaller sample_weight"
-        )
+def output_layer(
+    problem: Problem, scales: Scales, inducing: InducingPoints, kernel: Kernel | None = None
+) -> Any:
+    """The layer that feeds the likelihood, at its prior."""
+    size = len(inducing.Z.value)
+    # Many classes share one covariance, which makes a step cost little more than for one.
+    return side_by_side(
+        [
+            SparseLayer(
+                kernel, inducing, Gaussian.standard(size, outputs, shared=outputs > 4), mean
+            )
+            for kernel, mean, outputs in problem.latent_priors(scales, kernel)
+        ]
+    )
 
 
 def train(problem: Problem, model: Model, trainer: Minibatch, method: str, reason: str) -> Fit:
@@ -31,12 +41,11 @@ def train(problem: Problem, model: Model, trainer: Minibatch, method: str, reaso
 
 
 def fit_svgp(problem: Problem, reason: str) -> Fit:
-    refuse_known_noise(problem)
+    problem.refuse_known_noise()
     count = problem.n_inducing or 256
     require_memory(40 * count**2, f"SVGP with {count:,} inducing points", "fewer of them")
-    kernel, mean, likelihood = problem.start(reach=0.5)
     inducing = InducingPoints.among(problem.data.X, count, seed=problem.seed)
-    q = Gaussian.standard(len(inducing.Z.value), likelihood.latents)
-    model = SVGP(SparseLayer(kernel, inducing, q, mean), likelihood)
+    layer = output_layer(problem, replace(problem.scales, reach=0.5), inducing)
+    model = SVGP(layer, problem.likelihood.initialise(problem.scales))
     trainer = Minibatch(rate=0.03, max_steps=problem.max_iter or 3000)
     return train(problem, model, trainer, "svgp", reason)

@@ -11,10 +11,16 @@ from jaxtyping import Array
 
 from stratagp.data import Data
 from stratagp.kernels.base import Points
-from stratagp.layers import Process, SparseLayer
+from stratagp.layers import Process
 from stratagp.layers.process import Outputs
 from stratagp.likelihoods import Likelihood
-from stratagp.models.base import Mixture, Model, Posterior, expected_log_likelihood
+from stratagp.models.base import (
+    Mixture,
+    Model,
+    Posterior,
+    describe_outputs,
+    expected_log_likelihood,
+)
 from stratagp.numerics.quadrature import normal_points
 from stratagp.parameters import formula
 from stratagp.registry import register
@@ -39,7 +45,7 @@ def _top_input(
 class DeepGP(Model):
     """Layers in sequence. With `input_skip`, later ones also see X, after the hidden values."""
 
-    layers: tuple[SparseLayer, ...] = eqx.field(converter=tuple)
+    layers: tuple[Any, ...] = eqx.field(converter=tuple)  # SparseLayer; the last may be parallel
     likelihood: Likelihood
     input_skip: bool = eqx.field(default=False, static=True)
 
@@ -68,13 +74,14 @@ class DeepGP(Model):
 
 @register
 class DeepPosterior(Posterior):
-    layers: tuple[Process, ...]
+    layers: tuple[Any, ...]  # each a Process; the last may be a ParallelProcess
     points: Any  # (components, hidden widths): noise shared by all rows, so none affects another
     input_skip: bool = eqx.field(static=True)
 
-    @property
-    def processes(self) -> tuple[Process, ...]:
-        return self.layers
+    def describe(self) -> dict[str, Any]:
+        *hidden, top = self.layers
+        kernels = {f"Layer {at}": layer.kernel for at, layer in enumerate(hidden, 1)}
+        return kernels | describe_outputs(f"Layer {len(self.layers)}", top, self.likelihood)
 
     @property
     def components(self) -> int:
@@ -108,7 +115,7 @@ class DeepPosterior(Posterior):
 
     @formula
     def path(self, key: Array, X: Points) -> Outputs:
-        return self._compose(Process.path, len(self.layers), key, X)
+        return self._compose(_path, len(self.layers), key, X)
 
     @formula
     def joint(self, X: Points) -> tuple[Outputs, Array]:
@@ -123,6 +130,10 @@ class DeepPosterior(Posterior):
         total = jax.lax.scan(add, zero, jax.random.split(jax.random.key(0), 128))[0]
         stretch = jnp.sqrt(variance.T / jnp.maximum(jnp.diagonal(total, axis1=1, axis2=2), 1e-300))
         return mean, stretch[:, :, None] * total * stretch[:, None, :]
+
+
+def _path(layer: Process, key: Array, X: Points) -> Outputs:
+    return layer.path(key, X)
 
 
 def _draw(layer: Process, key: Array, X: Points) -> Outputs:

@@ -5,7 +5,7 @@ weight zero leaves a row of the identity in B, so padding and missing targets ne
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -22,7 +22,8 @@ from stratagp.layers.process import Outputs
 from stratagp.likelihoods import Gaussian
 from stratagp.models.base import Model, ShallowPosterior
 from stratagp.numerics.linalg import add_diagonal, inverse_root, log_det_and_quadratic
-from stratagp.parameters import formula
+from stratagp.numerics.scope import compiled
+from stratagp.parameters import formula, log_prior
 from stratagp.registry import register
 
 JITTER = 1e-12  # a share of each row's prior variance, added to its noise
@@ -37,6 +38,9 @@ class ExactGP(Model):
     def precisions(self, data: Data) -> tuple[Array, Array]:
         return self.likelihood.precisions(data, JITTER * self.kernel.diagonal(data.X)[:, None])
 
+    def residual(self, data: Data) -> Outputs:
+        return self.likelihood.targets(data) - self.mean(data.X)
+
     def precision_roots(self, data: Data) -> Array:
         """R^½, as (rows, patterns)."""
         # Two roots, since the slope of one would be infinite at weight zero.
@@ -47,12 +51,30 @@ class ExactGP(Model):
     def objective(self, data: Data, key: Array | None = None) -> Array:
         """ln p(y) = −½ [Σ weight · ln 2πσ² + ln|B| + zᵀB⁻¹z], with z = R^½ (y − mean)."""
         K, roots = self.kernel.gram(data.X), self.precision_roots(data)
-        z = data.by_output(roots) * (data.y - self.mean(data.X))
-        total = jnp.sum(data.by_output(self.precisions(data)[1]))
+        z = data.by_output(roots) * self.residual(data)
+        total = jnp.sum(self.precisions(data)[1])
         for root, outputs in zip(roots.T, outputs_of(data.pattern), strict=True):
             log_det, misfit = log_det_and_quadratic(_B(root, K), z[:, outputs])
             total += len(outputs) * log_det + misfit
         return -total / 2
+
+    @formula
+    def leave_one_out_terms(self, data: Data) -> tuple[Outputs, Outputs, Array]:
+        """Each target's error given the other rows, its precision, and Σ ln p(y_i | others)."""
+        process, pattern = self.condition(data).process, np.asarray(data.pattern)
+        (r, constant), counts = self.precisions(data), data.output_weights > 0
+        precision = jnp.where(counts, jnp.sum(process.whitener**2, axis=1)[pattern].T, 1)
+        error, r = process.coefficients / precision, jnp.where(counts, data.by_output(r), 1)
+        return (
+            error,
+            precision,
+            -jnp.sum(constant + jnp.log(r / precision) + precision * error**2) / 2,
+        )
+
+    @compiled
+    def leave_one_out_loss(self, data: Data, key: Array | None = None) -> Array:
+        """`loss`, with Σ ln p(y_i | other rows) in place of the evidence."""
+        return -self.leave_one_out_terms(data)[2] - log_prior(self)
 
     @formula
     def condition(self, data: Data) -> "ExactPosterior":
@@ -62,7 +84,7 @@ class ExactGP(Model):
     @formula
     def posterior(self, data: Data, whitener: Any) -> "ExactPosterior":
         """The posterior from W = chol(B)⁻¹ R^½ of each pattern, however that was computed."""
-        residual = data.y - self.mean(data.X)
+        residual = self.residual(data)
         solved = jnp.stack([((W @ residual).T @ W).T for W in whitener])
         coefficients = solved[np.asarray(data.pattern), :, np.arange(len(data.pattern))].T
         precision = self.precisions(data)[0].T
@@ -96,15 +118,14 @@ class ExactPosterior(ShallowPosterior):
 
     @property
     def model(self) -> ExactGP:
-        assert isinstance(self.likelihood, Gaussian)
-        return ExactGP(self.process.kernel, self.process.mean, self.likelihood)
+        return ExactGP(self.process.kernel, self.process.mean, cast(Gaussian, self.likelihood))
 
     @formula
     def leave_one_out(self) -> tuple[Outputs, Outputs]:
         """Latent mean and variance at each training row, given all the other rows."""
         process, pattern = self.process, np.asarray(self.data.pattern)
         inverse_diagonal = jnp.sum(process.whitener**2, axis=1)[pattern].T
-        mean = self.data.y - process.coefficients / inverse_diagonal
+        mean = self.model.likelihood.targets(self.data) - process.coefficients / inverse_diagonal
         variance = jnp.maximum(1 / inverse_diagonal - process.nugget[pattern].T, 0)
         # Rows that barely count were left out already, and the formula cancels badly on them.
         plain_mean, plain_variance = process.marginals(self.data.X)

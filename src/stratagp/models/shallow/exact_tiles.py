@@ -20,7 +20,7 @@ from stratagp.numerics.chunks import padded_size
 from stratagp.numerics.scope import precision, to_numpy
 from stratagp.parameters import log_prior, move, step_limits, unwrap
 from stratagp.training import FitError
-from stratagp.training.quasi_newton import Evaluate
+from stratagp.training.quasi_newton import Evaluate, loss_and_gradient
 
 TILE = 256
 
@@ -33,7 +33,7 @@ def _tile(steps: Array, model: ExactGP, a: Data, b: Array, prior: Array) -> tupl
     r, constant = values.precisions(a)
     r = jnp.where(a.weights > 0, r, 1.0)[:, 0]
     rest = (jnp.log(r) + constant[:, 0]) / 2 - prior * log_prior(model)
-    rows = values.kernel.diagonal(a.X) + 1 / r, (a.y - values.mean(a.X))[:, 0], rest
+    rows = values.kernel.diagonal(a.X) + 1 / r, values.residual(a)[:, 0], rest
     return values.kernel.cross(a.X, b), jnp.stack(rows)
 
 
@@ -126,6 +126,33 @@ class TiledEvidence:
         whitener = np.zeros((1, len(data), len(data)))
         np.copyto(whitener[0, :rows, :rows], self.matrix.T, where=np.tri(rows, dtype=bool))
         return to_numpy(to_numpy(unwrap(model)).posterior(data, whitener))
+
+
+class WholeEvidence:
+    """The same three jobs with the whole matrix on an accelerator, which tiles would leave idle."""
+
+    def __init__(self, data: Data) -> None:
+        with precision():
+            self.data = jax.device_put(data.padded())
+
+    def evaluator(self, model: ExactGP) -> Evaluate:
+        placed = _placed(model)[0]
+
+        def evaluate(steps: np.ndarray) -> Any:
+            with precision():
+                return to_numpy(loss_and_gradient(ExactGP.loss, steps, placed, self.data))
+
+        return evaluate
+
+    def leave_one_out_loss(self, model: ExactGP) -> float:
+        return float(to_numpy(model).leave_one_out_loss(self.data))
+
+    def condition(self, model: ExactGP) -> ExactPosterior:
+        return to_numpy(to_numpy(unwrap(model)).condition(self.data))
+
+
+def evidence_of(data: Data) -> TiledEvidence | WholeEvidence:
+    return (TiledEvidence if jax.default_backend() == "cpu" else WholeEvidence)(data)
 
 
 @functools.lru_cache(maxsize=4)

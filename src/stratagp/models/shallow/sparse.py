@@ -26,8 +26,8 @@ class SparseGP(Model):
     def terms(self, rows: Data) -> layers.Terms:
         variance = self.kernel.diagonal(rows.X)[:, None]
         precision, log_noise = self.likelihood.precisions(rows, JITTER / 100 * variance)
-        r, residual = rows.by_output(precision), rows.y - self.mean(rows.X)
-        constant = jnp.sum(rows.by_output(log_noise) + r * (residual**2 + variance))
+        r, residual = rows.by_output(precision), self.likelihood.targets(rows) - self.mean(rows.X)
+        constant = jnp.sum(log_noise + r * (residual**2 + variance))
         return layers.Terms(
             self.inducing.Kuf(self.kernel, rows.X), precision, r * residual, constant
         )

@@ -3,7 +3,7 @@
 from jaxtyping import Array
 
 from stratagp.data import Data
-from stratagp.layers import SparseLayer
+from stratagp.layers import ParallelLayer, SparseLayer
 from stratagp.likelihoods import Likelihood
 from stratagp.models.base import Model, ShallowPosterior, expected_log_likelihood
 from stratagp.parameters import formula
@@ -12,7 +12,7 @@ from stratagp.registry import register
 
 @register
 class SVGP(Model):
-    layer: SparseLayer
+    layer: SparseLayer | ParallelLayer
     likelihood: Likelihood
 
     @formula

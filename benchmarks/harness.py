@@ -1,0 +1,54 @@
+"""Runs a cell in its library's own environment, unless its result is already kept."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+# The peers need different versions of NumPy. scikit-learn runs in GPy's environment.
+ENVIRONMENTS = {
+    "gpflash": ["gpflash==0.3.0"],
+    "gpflow": [
+        "gpflow==2.11.2",
+        "gpflux==0.4.5",
+        "tensorflow==2.18.*",
+        "tf-keras==2.18.*",
+        "setuptools<80",
+    ],
+    "gpy": ["GPy==1.16.1", "matplotlib"],
+    "ngboost": ["ngboost==0.7.1"],
+    "gpytorch": ["torch==2.13.0", "gpytorch==1.15.2"],
+}
+
+
+def interpreter(library):
+    if library == "stratagp":
+        return sys.executable
+    name = "gpy" if library == "sklearn" else library
+    folder, packages = ROOT / ".peers" / name, [*ENVIRONMENTS[name], "scikit-learn"]
+    marker = folder / "installed"
+    if not marker.exists() or marker.read_text() != str(packages):
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin" / "pip", "install", "--quiet", *packages], check=True)
+        marker.write_text(str(packages))
+    return folder / "bin" / "python"
+
+
+def cell(library, *arguments, platform="cpu"):
+    arguments = [str(each) for each in arguments]
+    path = RESULTS / f"{'_'.join(arguments + [platform] * (platform != 'cpu'))}.json"
+    if not path.exists():
+        print(f"measuring {' '.join(arguments)}", file=sys.stderr)
+        pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # These select slower kernels.
+        environment = {name: value for name, value in os.environ.items() if name not in pinned}
+        environment["JAX_PLATFORMS"] = platform
+        command = [interpreter(library), "-m", "benchmarks.cell", *arguments]
+        done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        RESULTS.mkdir(exist_ok=True)
+        path.write_text(done.stdout.splitlines()[-1])
+    return json.loads(path.read_text())

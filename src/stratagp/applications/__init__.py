@@ -1,0 +1,1 @@
+"""Estimators for particular fields of work."""

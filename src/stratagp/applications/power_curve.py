@@ -1,0 +1,171 @@
+"""A wind turbine's power curve, from uncleaned records."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from scipy.optimize import least_squares
+
+from stratagp.estimators.encoding import read_targets
+from stratagp.estimators.fitting.methods import fit_shallow
+from stratagp.estimators.fitting.problem import Fit, Problem
+from stratagp.estimators.regressor import Regressor
+from stratagp.likelihoods import Gaussian, Likelihood
+from stratagp.means import Mean
+from stratagp.parameters import Parameter, Value, formula
+from stratagp.parts import Scales, learned, robust_scales, spread
+from stratagp.predictive import Marginals, Predictive
+from stratagp.registry import register
+
+_BINS = 256  # of wind speed, in the expected energy
+_PERIODS = 12  # stretches of the records, whose losses show how much those vary
+
+
+@register
+class Sigmoid(Mean):
+    """The Richards curve rated × [1 + exp(−(v − location) / width)]^(−1 / shape)."""
+
+    rated: Value = learned()
+    location: Value = learned(signed=True)
+    width: Value = learned()
+    shape: Value = learned()
+
+    @formula
+    def __call__(self, X: Value) -> Array:
+        return self.rated * jnp.exp(-jax.nn.softplus((self.location - X) / self.width) / self.shape)
+
+    def defaults(self, scales: Scales) -> dict[str, Parameter]:
+        """A fit with a robust loss, so that stops and curtailment do not drag the start down."""
+        v, power, unit = scales.X[:, 0], scales.y[:, 0], float(spread(scales.X[:, 0]))
+        top = max(np.quantile(power, 0.99), float(spread(power)))
+
+        def values(steps: np.ndarray) -> tuple[float, ...]:
+            rated, width, shape = np.exp(steps[1:]) * (top, unit / 3, 1)
+            return rated, np.median(v) + unit * steps[0], width, shape
+
+        def misfit(steps: np.ndarray) -> np.ndarray:
+            rated, location, width, shape = values(steps)
+            return (rated * np.exp(-np.logaddexp(0, (location - v) / width) / shape) - power) / top
+
+        steps = least_squares(misfit, np.zeros(4), bounds=(-4, 4), loss="cauchy", f_scale=0.03).x
+        rated, location, width, shape = values(steps)
+        return {
+            "rated": Parameter(rated, fixed=True),
+            "location": Parameter(location, unit=unit, fixed=True),
+            "width": Parameter(width, fixed=True),
+            "shape": Parameter(shape, fixed=True),
+        }
+
+
+@register
+class PowerCurve(Regressor):
+    """Power against wind speed: a sigmoid, and a GP each for its error, scatter and tail weight.
+
+    Args:
+        likelihood: The default has all three GPs. "heteroscedastic" has Gaussian scatter.
+        n_inducing: Inducing points of each GP. Default: from the number of records.
+        max_iter: A ceiling on the steps of each stage of training, which also stops by itself.
+        random_state: Seeds subsets and inducing points.
+    """
+
+    def __init__(
+        self,
+        *,
+        likelihood: str | Likelihood = "heteroscedastic_student_t",
+        n_inducing: int | None = None,
+        max_iter: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.likelihood = likelihood
+        self.n_inducing = n_inducing
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def _codes(self, X: Any) -> np.ndarray:
+        return super()._codes(_as_column(X))
+
+    def fit(self, speed: Any, power: Any) -> Self:  # type: ignore[override]
+        """Learn from records in time order and in any units. Those with a gap are left out."""
+        speed, values = _as_column(speed), read_targets(power)[0]
+        if np.shape(speed)[1:] != (1,) or values.size != len(values):
+            raise ValueError("PowerCurve takes one column of speeds and one of powers")
+        speeds = read_targets(self._table_for(speed, power))[0][:, 0]
+        if np.any(speeds < 0):
+            raise ValueError(f"record {np.argmax(speeds < 0)} has a negative speed; set it to NaN")
+        super().fit(speed, power, sample_weight=~np.isnan(speeds))
+        used = ~np.isnan(speeds + values.ravel())
+        pairs = np.column_stack([values.ravel()[used], self.predict(speeds[used]).ravel()])
+        self.totals_ = np.array([part.sum(axis=0) for part in np.array_split(pairs, _PERIODS)])
+        return self
+
+    def _fit_target(self, problem: Problem) -> Fit:
+        scales = problem.scales
+        mean = Sigmoid().initialise(scales)
+        residual = robust_scales(scales.X, scales.y - np.asarray(mean(scales.X)))
+        start = replace(scales, variance=residual.variance)
+        return fit_shallow(
+            replace(problem, mean=mean, given_scales=start, n_inducing=self.n_inducing or 48)
+        )
+
+    @property
+    def rated_(self) -> float:
+        """The highest point of the fitted curve."""
+        column = self.encoder_.used[0]
+        return float(self.predict(np.linspace(column.low, column.high, _BINS)).max())
+
+    @property
+    def efficiency_(self) -> float:
+        """Energy in the training records as a share of the curve's: what the losses leave."""
+        return float(np.divide(*self.totals_.sum(axis=0)))
+
+    def underperforming(
+        self, speed: Any, power: Any, *, level: float = 0.01, shortfall: float = 0.02
+    ) -> np.ndarray:
+        """Marks records under the `level` quantile, and short by this share of rated power."""
+        dist = self.predict_dist(speed)
+        power = dist.aligned(read_targets(power)[0])
+        known = ~np.isnan(self._codes(speed)).reshape(dist.shape)
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.01, not {level}")
+        return known & (dist.cdf(power) < level) & (dist.mean - power > shortfall * self.rated_)
+
+    def expected_energy(
+        self, wind: Any, *, hours: float = 8760.0, cut_out: float = np.inf, losses: bool = True
+    ) -> Predictive:
+        """The energy to expect, in units of power × hours, as a distribution of shape (1,).
+
+        Args:
+            wind: A SciPy distribution such as `weibull_min(2, scale=8)`, or recorded speeds.
+            cut_out: The speed above which the turbine stops.
+            losses: Multiply by `efficiency_` and add its uncertainty. Without, it is the energy of
+                a turbine that always follows its curve.
+        """
+        if hasattr(wind, "ppf"):
+            wind = wind.ppf((np.arange(100_000) + 0.5) / 100_000)
+        speeds = self._codes(wind)[:, 0]
+        if not len(speeds := speeds[~np.isnan(speeds)]):
+            raise ValueError("wind has no speeds")
+        running, ends = speeds[speeds <= cut_out], (speeds.min(), min(speeds.max(), cut_out))
+        counts, edges = np.histogram(running, _BINS, (min(ends), ends[1]))
+        grid = np.where(
+            counts, np.histogram(running, edges, weights=running)[0] / counts.clip(1), 0
+        )
+        weights = hours * counts / len(speeds)
+        mean = weights @ self.predict(grid).ravel()
+        variance = weights @ self.predict_cov(grid, latent=True).reshape(_BINS, _BINS) @ weights
+        if losses:
+            actual, curve = self.totals_.T
+            error = np.sum((actual - self.efficiency_ * curve) ** 2) / curve.sum() ** 2
+            variance = self.efficiency_**2 * variance + mean**2 * error * _PERIODS / (_PERIODS - 1)
+            mean *= self.efficiency_
+        moments = np.full((1, 1, 1), mean), np.full((1, 1, 1), max(variance, 1e-300))
+        return Predictive([Marginals.held([Gaussian(0.0)], *moments)], (1,), ["energy"])
+
+
+def _as_column(speed: Any) -> Any:
+    if hasattr(speed, "to_frame"):
+        return speed.to_frame()
+    return speed if np.ndim(speed) == 2 else np.reshape(speed, (-1, 1))

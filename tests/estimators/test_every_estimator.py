@@ -1,0 +1,69 @@
+"""What holds for every estimator, whatever it predicts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import stratagp as sg
+from stratagp.estimators.base import Estimator
+from tests.helpers import concrete_subclasses
+
+GENERAL = [
+    sg.GPRegressor(),
+    sg.DeepGPRegressor(),
+    sg.GPClassifier(),
+    sg.DeepGPClassifier(),
+    sg.Cokriging(),
+    sg.BayesianLinearRegression(),
+    sg.BayesianLSSVR(),
+    sg.GaussianMixtureRegressor(),
+    sg.WishartProcess(max_iter=200),
+]
+
+
+def test_no_estimator_is_left_out():
+    # A power curve takes one column, so tests/applications covers it.
+    assert {*map(type, GENERAL), sg.PowerCurve} == concrete_subclasses(Estimator)
+
+
+def answers(model, X):
+    return model.predict_proba(X) if is_classifier(model) else np.transpose(model.predict(X, True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", GENERAL, ids=lambda each: type(each).__name__)
+def test_raw_frames_saving_and_independent_rows(estimator, raw_table, tmp_path):
+    X, y = raw_table.drop(columns="crop").assign(sample_id=range(120)), raw_table["crop"].copy()
+    X.loc[::17, "dose"], y[5] = np.nan, np.nan
+    y = pd.qcut(y, 3, ["poor", "fair", "good"]) if is_classifier(estimator) else y
+    model = clone(estimator).fit(X, y)
+    expected = answers(model, X)
+    assert np.isfinite(expected).all()
+    assert isinstance(model, sg.WishartProcess) or model.score(X[6:], y[6:]) > 0.7
+    assert "'sample_id' identifies rows" in model.summary()
+    sg.save(model, tmp_path / "model.sgp")
+    np.testing.assert_array_equal(answers(sg.load(tmp_path / "model.sgp"), X), expected)
+    np.testing.assert_allclose(answers(model, X.iloc[17:19, ::-1]), expected[17:19], rtol=1e-7)
+    assert np.isfinite(answers(model, X[:2].assign(**{"soil type": "peat", "dose": 1e12}))).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", GENERAL, ids=lambda each: type(each).__name__)
+@pytest.mark.parametrize("case", ["three rows", "constant target", "equal columns"])
+def test_degenerate_data_give_finite_answers(estimator, case, rng):
+    X, y = rng.normal(size=(30, 2)), np.arange(30) % 2
+    X, y = {
+        "three rows": (X[:3], y[:3]),
+        "constant target": (X, y if is_classifier(estimator) else np.full(30, 1e9)),
+        "equal columns": (np.column_stack([X[:, 0], X[:, 0], np.ones(30)]), y),
+    }[case]
+    found = answers(clone(estimator).fit(X, y), X + 0.1)
+    assert np.isfinite(found).all() and (found[:, 1] > 0).all()
+
+
+@pytest.mark.slow
+@parametrize_with_checks(GENERAL)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
