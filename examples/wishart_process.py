@@ -5,7 +5,7 @@ import numpy as np
 
 import stratagp as sg
 
-rng = np.random.default_rng(0)
+rng = np.random.default_rng(1)
 day = np.arange(1000.0)[:, None]
 rho, std = 0.8 * np.cos(day[:, 0] / 90), np.exp(np.sin(day[:, 0] / 60) / 2)
 a, b = rng.normal(size=(2, 1000))

@@ -4,6 +4,7 @@ from scipy import integrate, stats
 
 import stratagp as sg
 from stratagp import metrics, predictive
+from stratagp.likelihoods.warped import without_noise
 from stratagp.predictive import Marginals
 
 MEANS, VARIANCES = np.array([[-2.0, 1.0], [0.0, 0.5]]), np.array([[0.3, 0.1], [1.0, 2.0]])
@@ -100,3 +101,12 @@ def test_components_may_have_their_own_weights_and_noise():
     np.testing.assert_allclose(
         np.exp(dist.log_prob(Y)), np.sum(weights * parts.pdf(Y[:, None]), axis=1)
     )
+
+
+@pytest.mark.parametrize("means", [[0.0], [0.0, 9.0]])
+def test_quantiles_of_a_very_wide_rate(means):
+    latent = np.reshape(means, (1, -1, 1)), np.full((1, len(means), 1), 60.0)
+    rate = without_noise(sg.likelihoods.Poisson())
+    dist = sg.Predictive([Marginals.held([rate], *latent)], (1,))
+    for p in (0.05, 0.5, 0.95):
+        assert stats.norm.cdf(np.log(dist.quantile(p)), means, 60**0.5).mean() == pytest.approx(p)

@@ -33,15 +33,27 @@ class Marginals:
     def held(likelihoods: Sequence[Likelihood], *arrays: np.ndarray) -> "Marginals":
         return Marginals(likelihoods, functools.partial(_take, arrays), arrays[0].shape[1])
 
-    def ask(
-        self, query: Callable[..., Array], brief: bool, rows: np.ndarray, values: np.ndarray
-    ) -> Array:
-        means, variances, *given = self.mixture(rows)
-        log_weights = given[0] if given else np.full(means.shape[:2], -np.log(self.components))
+    def ask(self, query: Callable[..., Array], values: np.ndarray) -> np.ndarray:
+        """A query of every row, given its value. The mixture is fetched a slab at a time."""
         stacked = jax.tree.map(lambda *each: np.stack(each), *unwrap(self.likelihoods))
-        return outermost_jit(queries.on_rows, 0, brief=brief)(
-            query, queries.Row(stacked, means, variances, log_weights), values
-        )
+        size = self.components * stacked.numbers_a_row
+        brief = len(values) * size * (100 if query is queries.crps else 1) < 10**6
+        on_rows = outermost_jit(queries.on_rows, 0, brief=brief)
+
+        def chunk(values: np.ndarray, *mixture: np.ndarray) -> Array:
+            equal = np.full(mixture[0].shape[:2], -np.log(self.components))
+            return on_rows(query, queries.Row(stacked, *[*mixture, equal][:3]), values)
+
+        with precision():
+            slabs = (
+                map_rows(chunk, values[rows], *self.mixture(rows), numbers_a_row=size)
+                for rows in self.slabs(len(values))
+            )
+            return np.concatenate(list(slabs))
+
+    def slabs(self, rows: int) -> list[np.ndarray]:
+        size = int(np.clip(2**19 // (self.components * self.likelihoods[0].latents), 512, 2**15))
+        return np.split(np.arange(rows), range(size, rows, size))
 
 
 def _take(arrays: Sequence[np.ndarray], rows: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -60,7 +72,9 @@ class Predictive:
     def _held_if_small(self, output: Marginals) -> Marginals:
         if len(self) * output.components * output.likelihoods[0].latents > _HELD_NUMBERS:
             return output
-        return Marginals.held(output.likelihoods, *self._map(output.mixture, output))
+        with precision():
+            slabs = zip(*map(output.mixture, output.slabs(len(self))), strict=True)
+        return Marginals.held(output.likelihoods, *map(np.concatenate, slabs))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -68,20 +82,10 @@ class Predictive:
     def __repr__(self) -> str:
         return f"Predictive(shape={self.shape})"
 
-    def _map(self, function: Callable[..., Any], output: Marginals, *arrays: np.ndarray) -> Any:
-        with precision():
-            rows = np.arange(len(self))
-            size = output.components * output.likelihoods[0].numbers_a_row
-            return map_rows(function, rows, *arrays, numbers_a_row=size)
-
     def _ask(self, query: Callable[..., Array], argument: Any = 0.0) -> np.ndarray:
-        def answer(output: Marginals, values: np.ndarray) -> np.ndarray:
-            work = len(self) * output.components * output.likelihoods[0].numbers_a_row
-            brief = work * (100 if query is queries.crps else 1) < 10**6
-            return self._map(functools.partial(output.ask, query, brief), output, values)
-
         columns = self.aligned(argument).reshape(len(self), -1).T
-        answers = np.stack(list(map(answer, self._outputs, columns)), axis=1)
+        pairs = zip(self._outputs, columns, strict=True)
+        answers = np.stack([output.ask(query, values) for output, values in pairs], axis=1)
         return answers.reshape(*self.shape, *answers.shape[2:])
 
     def aligned(self, values: Any) -> np.ndarray:

@@ -66,6 +66,10 @@ class Relevance(Prior):
     def log_prob(self, value: Array) -> Array:
         return -self.strength * jnp.log1p(self.reach / value) - jnp.log(value)
 
+    def for_integration(self) -> LogNormal:
+        """Integrated over, the long flat part would outweigh a few rows' signal; this does not."""
+        return LogNormal(self.reach / 200, 2.0)
+
 
 @register
 class Pooled(Prior):

@@ -65,39 +65,46 @@ def quantile(row: Row, p: Array) -> Array:
     return found.clip(*row.likelihood.support)
 
 
+def _bracket(row: Row, p: Array) -> tuple[Array, Array]:
+    """A mixture's quantile lies between the least and the greatest of its components'."""
+    lows, highs = row.each("predictive_bracket", p)
+    return lows.min(), highs.max()
+
+
 def _real_quantile(row: Row, p: Array) -> Array:
     """Newton's method from the Gaussian answer, kept inside a bracket by bisection."""
-    mean, std = moments(row)
+    (mean, std), (low, high) = moments(row), _bracket(row, p)
 
     def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        z, low, high, _, count = state
-        excess = cdf(row, mean + std * z) - p
-        low, high = jnp.where(excess < 0, z, low), jnp.where(excess > 0, z, high)
-        newton = z - excess / (std * jnp.exp(log_prob(row, mean + std * z)))
-        moved = jnp.where(
-            (low <= newton) & (newton <= high) & (count < 20), newton, (low + high) / 2
-        )
-        return moved, low, high, jnp.abs(moved - z), count + 1
+        y, low, high, _, count = state
+        excess = cdf(row, y) - p
+        low, high = jnp.where(excess < 0, y, low), jnp.where(excess > 0, y, high)
+        newton = y - excess / jnp.exp(log_prob(row, y))
+        # A positive bracket may span many orders of magnitude.
+        middle = jnp.where(high > 4 * low, jnp.sqrt(low) * jnp.sqrt(high), jnp.nan)
+        middle = jnp.where(middle > 0, middle, (low + high) / 2)
+        done = jnp.abs(excess) < 1e-10 * jnp.minimum(p, 1 - p) + 1e-16
+        trusted = (low <= newton) & (newton <= high) & ((count < 8) | (count % 2 == 0))
+        moved = jnp.where(done, y, jnp.where(trusted, newton, middle))
+        return moved, low, high, jnp.abs(moved - y) > 4e-16 * jnp.abs(y), count + 1
 
-    resolution = 1e-10 + 4e-16 * jnp.abs(mean) / std
-    bracket = -1 / jnp.sqrt(p), 1 / jnp.sqrt(1 - p)  # by Chebyshev's inequality
-    start: tuple[Any, ...] = ndtri(p), *bracket, jnp.where((p > 0) & (p < 1), jnp.inf, 0.0), 0
-    z = jax.lax.while_loop(lambda s: (s[3] > resolution) & (s[4] < 100), refine, start)[0]
-    return mean + std * z
+    guess = jnp.fmin(jnp.fmax(mean + std * ndtri(p), low), high)
+    start: tuple[Any, ...] = guess, low, high, (p > 0) & (p < 1) & (low < high), 0
+    found = jax.lax.while_loop(lambda state: state[3] & (state[4] < 200), refine, start)[0]
+    return jnp.where((p > 0) & (p < 1), found, ndtri(p))
 
 
 def _whole_quantile(row: Row, p: Array) -> Array:
     """The least whole number with at least p at or below it, by bisection."""
-    mean, std = moments(row)
 
     def halve(ends: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = jnp.floor(sum(ends) / 2)
         enough = cdf(row, middle) >= p
         return jnp.where(enough, ends[0], middle), jnp.where(enough, middle, ends[1])
 
-    low = jnp.fmax(jnp.floor(mean - std / jnp.sqrt(p)), 0) - 1
-    high = jnp.where(p < 1, jnp.ceil(mean + std / jnp.sqrt(1 - p)), jnp.inf)
-    return jax.lax.while_loop(lambda e: e[1] - e[0] > 1 + 1e-12 * e[1], halve, (low, high))[1]
+    low, high = _bracket(row, p)
+    start = jnp.fmax(jnp.floor(low), 0) - 1, jnp.where(p < 1, jnp.ceil(high), jnp.inf)
+    return jax.lax.while_loop(lambda e: e[1] - e[0] > 1 + 1e-12 * e[1], halve, start)[1]
 
 
 def crps(row: Row, y: Array) -> Array:

@@ -52,8 +52,19 @@ def test_expected_energy(model, settings, share):
     assert abs(energy.mean[0] - truth) < 3 * energy.std[0] < 0.04 * truth
 
 
+def test_fault_codes_and_long_stops_leave_the_curve_alone():
+    speed, power, idle = SPEED.copy(), POWER.copy(), np.arange(1500) > 950
+    power[idle], speed[:2], power[2:4] = 0, (9999, -999), (65535, -9999)
+    model = sg.PowerCurve().fit(speed, power)
+    assert model.implausible_ == 4
+    assert model.rated_ == pytest.approx(2000, rel=0.02)
+    assert model.efficiency_ == pytest.approx(power[4:].sum() / curve(SPEED[4:]).sum(), abs=0.01)
+    assert model.underperforming(speed, power)[idle & (SPEED > 5)].mean() > 0.95
+    assert model.predict_dist([40.0]).std < 4000
+
+
 def test_bad_records_are_named():
-    with pytest.raises(ValueError, match="record 1 has a negative speed"):
-        sg.PowerCurve().fit([1.0, -999.0], [0.0, 0.0])
+    with pytest.raises(ValueError, match="no record has both"):
+        sg.PowerCurve().fit([1.0, -999.0], [0.0, 5.0])
     with pytest.raises(ValueError, match="one column of speeds"):
         sg.PowerCurve().fit(np.ones((5, 2)), np.ones(5))

@@ -116,3 +116,24 @@ def test_no_worse_than_scikit_learn(load):
         -np.log(m.fit(X, y).predict_proba(new)[rows, labels]) for m in (sg.GPClassifier(), peer)
     )
     assert np.mean(ours - theirs) < 2 * np.std(ours - theirs) / len(new) ** 0.5
+
+
+@pytest.mark.parametrize("weight", [24, 24.01])
+def test_class_weights_rebalance(weight):
+    X, y = problem(250)[0], np.arange(250) % 25 == 0
+    model = sg.GPClassifier().fit(X, y, sample_weight=np.where(y, weight, 1))
+    assert 0.3 < model.predict_proba(problem(250, seed=1)[0])[:, 1].mean() < 0.6
+
+
+def test_score_reads_labels_as_fit_does(tmp_path):
+    X, y, _ = problem(250)
+    plain, words = sg.GPClassifier().fit(X, y).score(X, y), np.array(["No", "Yes", "NO", "YES"])
+    untidy = words[y + 2 * (np.arange(250) % 5 == 0)]
+    for labels in (pd.Series(y).astype("category"), pd.Series(pd.cut(y, 2)), untidy):
+        sg.save(sg.GPClassifier().fit(X, labels), tmp_path / "model.sgp")
+        assert sg.load(tmp_path / "model.sgp").score(X, labels) == plain
+    model = sg.GPClassifier().fit(X, [*untidy[:-2], "?", None])
+    assert list(model.classes_) == ["No", "Yes"]
+    assert model.score(X[:2], [model.predict(X[:1])[0], None]) == 1
+    with pytest.warns(UserWarning, match="differ only in case"):
+        sg.GPClassifier().fit(X, np.array(["AA", "Aa"])[y])

@@ -127,3 +127,19 @@ def test_varying_noise_gains_on_the_motorcycle_data(real_data):
         )
         gains += [np.subtract(*(fit.predict_dist(X[test]).log_prob(y[test]) for fit in fits))]
     assert np.concatenate(gains).mean() > 0.25
+
+
+@pytest.mark.slow
+def test_each_draw_of_a_warp_shapes_its_own_covariance():
+    X, y, _ = simulate("warped", 20, 0)
+    model, rows = (
+        sg.GPRegressor(likelihood="warped", hyperparameters="laplace").fit(X, y),
+        X[:3] + 0.02,
+    )
+    covariance, draws = (
+        model.predict_cov(rows, latent=True),
+        model.sample(rows, 50_000, latent=True),
+    )
+    std = model.predict_dist(rows, latent=True).std
+    np.testing.assert_allclose(np.diag(covariance), std**2)
+    np.testing.assert_allclose((covariance - np.cov(draws.T)) / np.outer(std, std), 0, atol=0.15)

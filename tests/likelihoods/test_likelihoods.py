@@ -154,6 +154,34 @@ def test_a_warp_is_invertible_and_its_density_adds_up_to_one(positive):
     assert np.trapezoid(np.exp(density), y) == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("y", [-6.0, 0.43, 1.5, 14.0])
+def test_default_rules_when_the_latent_is_far_wider_than_the_noise(y):
+    likelihood, wide = Logistic(0.01), np.array([25.0])
+    # The noise only adds its variance.
+    expected = stats.norm(0.4, np.sqrt(25 + (0.01 * np.pi) ** 2 / 3))
+    np.testing.assert_allclose(
+        likelihood.predictive_log_prob(y, MEAN, wide), expected.logpdf(y), 1e-5
+    )
+    np.testing.assert_allclose(likelihood.predictive_cdf(y, MEAN, wide), expected.cdf(y), atol=1e-3)
+
+
+def test_a_link_keeps_the_defaults_inside_the_support():
+    class Gamma(likelihoods.Likelihood):
+        def link(self, y):
+            return jnp.log(y)
+
+        def inverse_link(self, f):
+            return jnp.exp(f)
+
+        def log_prob(self, y, f):
+            return jax.scipy.stats.gamma.logpdf(y, 0.3, scale=jnp.exp(f[0]) / 0.3)
+
+    exact = stats.gamma(0.3, scale=np.exp(0.4) / 0.3)
+    np.testing.assert_allclose(jax.jit(Gamma().moments)(MEAN), exact.stats(), rtol=1e-4)
+    assert jax.jit(Gamma().cdf)(1e-3, MEAN) == pytest.approx(exact.cdf(1e-3), abs=1e-3)
+    assert list(Gamma().admits(np.array([-1.0, 0.0, 2.0]))[0]) == [False, False, True]
+
+
 def test_student_t_density_when_the_latent_is_far_wider_than_the_noise():
     found = likelihoods.StudentT(0.05, 3.0).predictive_log_prob(1.5, MEAN, np.array([25.0]))
     expected = average(lambda f: stats.t.pdf(1.5 - f, 3, scale=0.05), np.array([25.0]))

@@ -89,3 +89,9 @@ def test_leave_one_out_parameters_predict_left_out_rows_best():
 def test_what_does_not_go_together_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         sg.GPRegressor(**settings).fit(np.hstack([X, X**2]), y)
+
+
+def test_default_priors_leave_a_few_rows_their_signal():
+    rows, targets = X[::2], np.sin(X[::2, 0])
+    model = sg.GPRegressor(hyperparameters="grid").fit(rows, targets)
+    assert model.score(rows, targets) > 0.9

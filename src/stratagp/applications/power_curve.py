@@ -21,6 +21,7 @@ from stratagp.predictive import Marginals, Predictive
 from stratagp.registry import register
 
 _BINS = 256  # of wind speed, in the expected energy
+_STOP_SHARE = 0.05
 _PERIODS = 12  # stretches of the records, whose losses show how much those vary
 
 
@@ -60,6 +61,23 @@ class Sigmoid(Mean):
         }
 
 
+def _plausible(values: np.ndarray) -> np.ndarray:
+    """Marks all but the largest values, where a gap of a factor of three sets those apart."""
+    upper = np.sort(values[values > 0])
+    upper = upper[int(0.8 * len(upper)) :]
+    gaps = np.flatnonzero(upper[1:] > 3 * upper[:-1])
+    return values <= (upper[gaps[0]] if len(gaps) else np.inf)
+
+
+def _with_few_stops(speeds: np.ndarray, powers: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The used records, less stops in good wind beyond the share that heavy tails can hold."""
+    top = np.quantile(powers[used & (powers > 0)], 0.99)
+    windy = used & (speeds >= np.quantile(speeds[used & (powers > top / 10)], 0.05))
+    stopped = windy & (powers < top / 100)
+    share = min(1, _STOP_SHARE * np.sum(windy & ~stopped) / max(stopped.sum(), 1))
+    return used & ~(stopped & (np.diff(np.floor(share * np.cumsum(stopped)), prepend=0) == 0))
+
+
 @register
 class PowerCurve(Regressor):
     """Power against wind speed: a sigmoid, and a GP each for its error, scatter and tail weight.
@@ -88,18 +106,31 @@ class PowerCurve(Regressor):
         return super()._codes(_as_column(X))
 
     def fit(self, speed: Any, power: Any) -> Self:  # type: ignore[override]
-        """Learn from records in time order and in any units. Those with a gap are left out."""
-        speed, values = _as_column(speed), read_targets(power)[0]
+        """Learn from records in time order and in any units.
+
+        Those with a gap are left out, as are fault codes such as −999 or 65535.
+        """
+        speed, (values, names) = _as_column(speed), read_targets(power)
         if np.shape(speed)[1:] != (1,) or values.size != len(values):
             raise ValueError("PowerCurve takes one column of speeds and one of powers")
-        speeds = read_targets(self._table_for(speed, power))[0][:, 0]
-        if np.any(speeds < 0):
-            raise ValueError(f"record {np.argmax(speeds < 0)} has a negative speed; set it to NaN")
-        super().fit(speed, power, sample_weight=~np.isnan(speeds))
-        used = ~np.isnan(speeds + values.ravel())
-        pairs = np.column_stack([values.ravel()[used], self.predict(speeds[used]).ravel()])
+        speeds, powers = read_targets(self._table_for(speed, power))[0][:, 0], values.ravel()
+        complete = ~np.isnan(speeds + powers)
+        used = complete & (speeds >= 0) & _plausible(speeds) & _plausible(np.abs(powers))
+        if not (powers[used] > 0).any():
+            raise ValueError(f"no record has both a speed and a {names[0]!r} above zero")
+        used &= powers > -powers[used].max()
+        super().fit(speed, power, sample_weight=_with_few_stops(speeds, powers, used))
+        pairs = np.column_stack([powers[used], self.predict(speeds[used]).ravel()])
         self.totals_ = np.array([part.sum(axis=0) for part in np.array_split(pairs, _PERIODS)])
+        self.implausible_ = int(np.sum(complete & ~used))
         return self
+
+    def summary(self) -> str:
+        return (
+            f"{super().summary()}\n\n"
+            f"Rated power {self.rated_:.5g}, efficiency {self.efficiency_:.1%}. "
+            f"Records left out as fault codes: {self.implausible_:,}."
+        )
 
     def _fit_target(self, problem: Problem) -> Fit:
         scales = problem.scales
@@ -124,13 +155,17 @@ class PowerCurve(Regressor):
     def underperforming(
         self, speed: Any, power: Any, *, level: float = 0.01, shortfall: float = 0.02
     ) -> np.ndarray:
-        """Marks records under the `level` quantile, and short by this share of rated power."""
+        """Marks stops, and records under the `level` quantile and short by this share of rated."""
         dist = self.predict_dist(speed)
         power = dist.aligned(read_targets(power)[0])
         known = ~np.isnan(self._codes(speed)).reshape(dist.shape)
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.01, not {level}")
-        return known & (dist.cdf(power) < level) & (dist.mean - power > shortfall * self.rated_)
+        rated = self.rated_
+        stopped = (power < rated / 100) & (dist.mean > rated / 20)
+        return (
+            known & (stopped | (dist.cdf(power) < level)) & (dist.mean - power > shortfall * rated)
+        )
 
     def expected_energy(
         self, wind: Any, *, hours: float = 8760.0, cut_out: float = np.inf, losses: bool = True

@@ -71,6 +71,14 @@ class Classifier(ClassifierMixin, Supervised):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy on the rows that have a label, which is read as `fit` reads it."""
+        dist = self.predict_dist(X)
+        positions = dist.positions(y)
+        weights = per_target("sample_weight", sample_weight, (len(dist), 1), 1.0)[:, 0]
+        right = dist.probabilities.argmax(axis=1) == positions
+        return float(np.average(right, weights=weights * ~np.isnan(positions)))
+
     def summary(self) -> str:
         check_is_fitted(self)
         return f"{super().summary()}\n\nClasses: {', '.join(map(str, self.classes_))}"

@@ -99,12 +99,12 @@ class Cokriging(Regressor):
         progress: Progress,
         *columns: np.ndarray,
     ) -> tuple[Fit, ...]:
-        Y = columns[0]
+        Y, weights, noise = columns
         if Y.shape[1] > MAX_TARGETS:
             raise ValueError(f"{Y.shape[1]} targets are more than the limit of {MAX_TARGETS}")
         row, output = np.nonzero(~np.isnan(Y))
         X = np.column_stack([encoder.inputs(codes)[row], output])
-        rows = merge_rows(X, *(each[row, output] for each in columns))
+        rows = merge_rows(X, Y[row, output], weights[row, output], noise[row, output])
         bases: Any = (
             self.kernel if isinstance(self.kernel, list | tuple) else [self.kernel or Matern52()]
         )

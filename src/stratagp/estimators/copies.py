@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stratagp.data import Data
+from stratagp.likelihoods import Likelihood
+from stratagp.likelihoods.classes import Categorical
 
 _FEW_VALUES = 32
 
@@ -32,11 +34,15 @@ def _starts(table: np.ndarray) -> np.ndarray:
 
 
 def merge_rows(
-    X: np.ndarray, y: np.ndarray, weights: np.ndarray, noise: np.ndarray, *, counts: bool = False
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    noise: np.ndarray,
+    likelihood: Likelihood | None = None,
 ) -> MergedRows:
     """Drop rows without a target or a weight, and add up the weights of equal rows.
 
-    With `counts` the likelihood is discrete, so that equal rows are evidence like any other.
+    Under a discrete likelihood equal rows are evidence like any other.
     """
     kept = np.flatnonzero((weights > 0) & ~np.isnan(y))
     order = kept[np.argsort(X[kept, 0], kind="stable")]
@@ -50,12 +56,15 @@ def merge_rows(
 
     first = order[new_row]
     rows, whole = (X[first], y[first]), np.all((total % 1 == 0) & (total < 2**53))
-    if counts:
-        total = total if whole else total / weights[kept].mean()
-        # Repeats that never once disagree are copies, which would reward a kernel that memorises.
-        copied = whole and np.array_equal(new_input, new_row)
-        learning = Data.of(*rows, 1.0 if copied else total, noise[first])
-        return MergedRows(learning, Data.of(*rows, total, noise[first]), origin)
+    if likelihood is not None and likelihood.discrete:
+        learning = total = total if whole else total / weights[kept].mean()
+        # Where equal inputs never disagree, a heavy row would reward a kernel that memorises it.
+        if np.array_equal(new_input, new_row):
+            kinds = y[first].astype(int) if isinstance(likelihood, Categorical) else 0 * first
+            heaviest = np.max(np.bincount(kinds, total) / np.bincount(kinds).clip(1))
+            learning = np.minimum(total / heaviest, 1)
+        found = (Data.of(*rows, each, noise[first]) for each in (learning, total))
+        return MergedRows(next(found), next(found), origin)
 
     # Rows with one input form a group, in which different targets are true replicates. A target
     # with few values ties by chance too, so there only a factor common to the group is copying.

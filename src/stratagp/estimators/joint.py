@@ -113,5 +113,8 @@ class JointEstimator(Estimator):
 
 
 def _one_target(model: JointEstimator, codes: np.ndarray, at: int, rows: np.ndarray) -> Any:
-    log_weights, means, covariances = model._components(codes[rows])
-    return means[..., [at]], covariances[..., at, [at]], log_weights
+    def chunk(codes: np.ndarray) -> tuple[np.ndarray, ...]:
+        log_weights, means, covariances = model._components(codes)
+        return means[..., [at]], covariances[..., at, [at]], log_weights
+
+    return model._in_chunks(chunk, codes[rows])

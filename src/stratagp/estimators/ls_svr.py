@@ -100,7 +100,7 @@ class BayesianLSSVR(Regressor):
             raise ValueError(f"epsilon must be a number of 0 or more, not {epsilon!r}")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
-        """Learn from an array or a raw data frame. A row's weight multiplies its gamma."""
+        """Learn from an array or a raw data frame. Weights over their median multiply gamma."""
         return super().fit(X, y, sample_weight)
 
     def _fit_target(self, problem: Problem) -> Fit:

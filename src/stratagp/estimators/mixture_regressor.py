@@ -93,6 +93,8 @@ class GaussianMixtureRegressor(RegressorMixin, JointEstimator):
         encoder, codes, Y, kept = self._read(X, y)
         if groups is not None and np.shape(groups) != (len(Y),):
             raise ValueError(f"groups has shape {np.shape(groups)}, but there are {len(Y)} rows")
+        if groups is not None and len(np.unique(np.asarray(groups, str))) < 2:
+            raise ValueError("groups must have two labels or more, so that one can be held out")
         complete = ~np.isnan(Y).any(axis=1)
         if complete.sum() < (self.n_components or 1):
             needed = f"and at least {self.n_components or 1} are needed"

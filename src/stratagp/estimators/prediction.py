@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from stratagp.estimators.encoding import FILLS, Encoder
@@ -13,6 +14,7 @@ from stratagp.likelihoods import Gaussian
 from stratagp.means import Zero
 from stratagp.models import Posterior, ShallowPosterior
 from stratagp.numerics.chunks import map_rows
+from stratagp.numerics.scope import precision
 
 Moments = tuple[np.ndarray, np.ndarray]
 
@@ -50,6 +52,8 @@ def doubt(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> np.ndarr
 
 def latent_mixture(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Moments:
     """Means and variances, each of shape (rows, components, latents)."""
+    with precision():  # Once, or each chunk would copy the factorisation to the device again.
+        posterior = jax.device_put(posterior)
     means, variances = _mixture(posterior, encoder, codes)
     offset, variance = _over_completions(posterior, encoder, codes)
     # The mean moves to the average over completions, except as far as flagged training rows have

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from stratagp.estimators.base import check_count
 from stratagp.estimators.encoding import MAX_CATEGORIES, read_targets
 from stratagp.estimators.prediction import corrections
-from stratagp.estimators.sampling import draw, evaluate_paths, through_link
+from stratagp.estimators.sampling import draw, evaluate_paths, latent_covariance
 from stratagp.estimators.supervised import Supervised, check_targets, per_target
 from stratagp.likelihoods import Likelihood
 from stratagp.likelihoods.warped import without_noise
@@ -145,13 +145,11 @@ class Regressor(RegressorMixin, Supervised):
         if not latent:
             return self.predict(X, return_cov=True)[1]
         inputs, added = self._joint_rows(X)
-        joint = [np.asarray(fit.posterior.joint(inputs)[1])[0] for fit in self.fits_]
-        joint = [C + np.diag(a[1][:, 0]) for C, a in zip(joint, added, strict=True)]
-        for at, (fit, (shift, _)) in enumerate(zip(self.fits_, added, strict=True)):
-            if fit.posterior.likelihood.has_link:
-                mean = np.asarray(fit.posterior.marginals(inputs)[0])[:, 0] + shift[:, 0]
-                joint[at] = np.array(through_link(fit.posterior.likelihood, mean, joint[at]))
-        return self._shaped(joint)
+        stds = self.predict_dist(X, latent=True).std.reshape(len(inputs), -1).T
+        posteriors = (fit.posterior for fit in self.fits_)
+        return self._shaped(
+            list(map(functools.partial(latent_covariance, inputs), posteriors, added, stds))
+        )
 
     def _keys(self, n_samples: int, random_state: Any) -> Any:
         """(targets, samples) keys."""

@@ -13,7 +13,7 @@ from stratagp.likelihoods import Likelihood
 from stratagp.models import Posterior
 from stratagp.numerics.chunks import map_rows
 from stratagp.numerics.quadrature import hermite_rule
-from stratagp.numerics.scope import precision
+from stratagp.numerics.scope import precision, to_numpy
 from stratagp.parameters import formula
 
 
@@ -40,17 +40,34 @@ def draw(
 
 
 @formula
-def through_link(likelihood: Likelihood, mean: Any, covariance: Any) -> jax.Array:
-    """The covariance of inverse_link(f) for a Gaussian f, by Mehler's expansion in correlations."""
+def _through_link(likelihood: Likelihood, mean: Any, covariance: Any) -> tuple[Any, Any]:
+    """Mean and covariance of inverse_link(f) for a Gaussian f, by Mehler's expansion."""
     (z, weights), std = hermite_rule(48), jnp.sqrt(jnp.maximum(jnp.diagonal(covariance), 1e-300))
     values = jax.vmap(likelihood.inverse_link)(mean + std * z)
-    values -= weights @ values
+    values -= (centre := weights @ values)
     norms = np.sqrt(np.cumprod(np.arange(21.0).clip(1)))
     coefficients = (hermevander(z[:, 0], 20) / norms * weights[:, None]).T @ values
     correlation, total = covariance / jnp.outer(std, std), 0.0
     for each in coefficients[:0:-1]:
         total = correlation * (total + jnp.outer(each, each))
-    return jnp.where(jnp.eye(len(std), dtype=bool), weights @ values**2, total)
+    return centre, jnp.where(jnp.eye(len(std), dtype=bool), weights @ values**2, total)
+
+
+def latent_covariance(X: Any, posterior: Posterior, added: Any, std: np.ndarray) -> np.ndarray:
+    """The covariance of the noiseless target, whose standard deviations are known to be `std`."""
+    shift, widening = added[0][:, 0], np.diag(added[1][:, 0])
+    if not posterior.likelihood.has_link:
+        return np.asarray(posterior.joint(X)[1])[0] + widening
+    means, total = [], np.zeros(widening.shape)
+    for each in posterior.alternatives:
+        mean, covariance = to_numpy(each.joint(X))
+        found = _through_link(each.likelihood, mean[:, 0] + shift, covariance[0] + widening)
+        means.append(np.asarray(found[0]))
+        total += np.asarray(found[1])
+    offsets = means - np.mean(means, axis=0)
+    total += offsets.T @ offsets
+    stretch = std / np.sqrt(np.maximum(np.diag(total), 1e-300))
+    return stretch[:, None] * total * stretch
 
 
 def evaluate_paths(

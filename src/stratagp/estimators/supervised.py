@@ -42,7 +42,8 @@ def per_target(name: str, given: Any, shape: tuple[int, int], default: float) ->
 def check_targets(table: Any, Y: np.ndarray, names: Any, likelihood: Likelihood) -> None:
     """Refuse a target that the likelihood cannot produce."""
     for name, y in zip(names, Y.T, strict=True):
-        possible, kind = likelihood.admits(np.nan_to_num(y, nan=1.0))
+        possible, kind = likelihood.admits(y)
+        possible = possible | np.isnan(y)
         if not np.all(possible):
             column = pd.Series(y, getattr(table, "index", None), name=name)
             needs = f"which the {type(likelihood).__name__} likelihood needs"
@@ -91,7 +92,7 @@ class Supervised(Estimator):
         names: tuple[str, ...],
         likelihood: Likelihood,
     ) -> None:
-        check_targets(table, Y, names, likelihood)
+        check_targets(table, np.where(weights > 0, Y, np.nan), names, likelihood)
         # A kernel that the user wrote is about their columns, so it gets no flags for gaps.
         flags = getattr(self, "kernel", None) is None
         encoder, codes = Encoder.learn(table, usable_rows(Y, weights, names), flags)
@@ -117,7 +118,7 @@ class Supervised(Estimator):
         limits = getattr(self, "n_inducing", None), getattr(self, "max_iter", None)
 
         def fit(y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> Fit:
-            merged = functools.partial(merge_rows, inputs, y, weights, counts=likelihood.discrete)
+            merged = functools.partial(merge_rows, inputs, y, weights, likelihood=likelihood)
             problem = Problem(merged(noise), *parts, encoder.positions, *limits, seed, progress)
             fit = self._fit_target(problem)
             if fit.takes_known_noise and encoder.unknown(codes).any() and not progress.interrupted:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -20,12 +20,23 @@ from stratagp.registry import register
 
 
 class _VaryingScale(ScaleMixture):
-    """The noise has the scale floor + exp(f[1]). Without a floor, tied targets drive it to zero."""
+    """The noise has the scale floor + exp(f[1]). Without a floor, tied targets drive it to zero.
+
+    exp(f[1]) stops at `ceiling`, by default the target's range, or its far tail would set the
+    variance away from the data.
+    """
 
     floor: Value = learned()
+    ceiling: Any = eqx.field(default=None, kw_only=True, metadata={"held": True})
 
     def _scale(self, g: Array) -> Array:
-        return self.floor + jnp.exp(g)
+        return self.floor + jnp.exp(
+            g if self.ceiling is None else jnp.minimum(g, jnp.log(self.ceiling))
+        )
+
+    def initialise(self, scales: Scales) -> Self:
+        ceiling = self.ceiling or max(np.ptp(scales.y), 4 * math.sqrt(scales.variance))
+        return ScaleMixture.initialise(replace(self, ceiling=np.asarray(ceiling, float)), scales)
 
     def _nodes(self, mean: Latent, variance: Latent, index: int, count: int) -> tuple[Array, Any]:
         points, weights = self._points(mean[index], variance[index], hermite_rule(count))
@@ -47,6 +58,7 @@ class Heteroscedastic(_VaryingScale):
     """y = f[0] + Gaussian noise with the standard deviation floor + exp(f[1])."""
 
     latents: ClassVar[Any] = 2
+    numbers_a_row: ClassVar[Any] = 144
 
     def log_prob(self, y: Array, f: Latent) -> Array:
         return normal_log_prob(y - f[0], self._scale(f[1]) ** 2)
@@ -76,7 +88,7 @@ class HeteroscedasticStudentT(_VaryingScale):
         df: Give it to learn one value for all inputs, in place of the third GP.
     """
 
-    numbers_a_row: ClassVar[Any] = 2048
+    numbers_a_row: ClassVar[Any] = 1024
 
     df: Value = eqx.field(default=None, converter=as_value)
 
@@ -107,9 +119,9 @@ class HeteroscedasticStudentT(_VaryingScale):
         return f[0] + self._scale(f[1]) * jax.random.t(key, self._df(f))
 
     def noises(self, mean: Latent, variance: Latent) -> tuple[Array, Array]:
-        g, g_weights = self._nodes(mean, variance, 1, 8)
-        dfs, df_weights = self._dfs(mean, variance, 4)
-        precisions, log_weights = jax.vmap(lambda df: gamma_rule(df / 2, 48))(dfs)
+        g, g_weights = self._nodes(mean, variance, 1, 7)
+        dfs, df_weights = self._dfs(mean, variance, 3)
+        precisions, log_weights = jax.vmap(lambda df: gamma_rule(df / 2, 40))(dfs)
         log_weights += np.log(df_weights)[:, None] + np.log(g_weights)[:, None, None]
         return (self._scale(g)[:, None, None] ** 2 / precisions).ravel(), log_weights.ravel()
 

@@ -72,6 +72,7 @@ class Bernoulli(Categorical):
     """y is 1 with probability Φ(f)."""
 
     classes: ClassVar[int] = 2
+    numbers_a_row: ClassVar[Any] = 32
 
     def link(self, value: Array) -> Array:
         return ndtri(value)

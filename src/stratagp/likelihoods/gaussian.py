@@ -1,12 +1,12 @@
 """Gaussian noise, for which every expectation has a closed form."""
 
 import math
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtr
+from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array
 
 from stratagp.data import Data
@@ -25,6 +25,7 @@ class Gaussian(Likelihood):
     """y = f + noise of the given variance, in the target's squared units."""
 
     conjugate: ClassVar[bool] = True
+    numbers_a_row: ClassVar[Any] = 32
 
     variance: Value = learned()
 
@@ -55,6 +56,11 @@ class Gaussian(Likelihood):
     @formula
     def predictive_moments(self, mean: Latent, variance: Latent) -> tuple[Array, Array]:
         return mean[0], variance[0] + self.variance
+
+    @formula
+    def predictive_bracket(self, p: Array, mean: Latent, variance: Latent) -> tuple[Array, Array]:
+        quantile = self.inverse_link(mean[0] + ndtri(p) * jnp.sqrt(variance[0] + self.variance))
+        return quantile, quantile
 
     def settled(self, y: np.ndarray) -> Self:
         """With the choices made that depend on which values the targets take."""

@@ -48,7 +48,7 @@ class ScaleMixture(Likelihood):
         mixed = jax.nn.logsumexp(normal_log_prob(y - mean[0], variance[0] + noises) + log_weights)
         # Beyond the rule's reach the width of f[0] no longer matters.
         far = (y - mean[0]) ** 2 > 1e4 * (variance[0] + noises[jnp.argmax(log_weights)])
-        return jnp.where(far, super().predictive_log_prob(y, mean, variance), mixed)
+        return jnp.where(far, jnp.maximum(mixed, self.log_prob(y, mean)), mixed)
 
     @formula
     def predictive_cdf(self, y: Array, mean: Latent, variance: Latent) -> Array:

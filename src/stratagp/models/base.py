@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -42,6 +42,11 @@ class Posterior(eqx.Module):
     def likelihoods(self) -> tuple[Likelihood, ...]:
         """One for all components of the mixture, or one for each."""
         return (self.likelihood,)
+
+    @property
+    def alternatives(self) -> Sequence["Posterior"]:
+        """Equally probable posteriors with one likelihood each, of which this is the mixture."""
+        return (self,)
 
     def likelihood_of(self, key: Array) -> Likelihood:
         """The likelihood that goes with the draw or the path that `key` picks."""

@@ -20,8 +20,11 @@ def pad_rows(array: np.ndarray, size: int) -> np.ndarray:
 
 
 def chunk_size(rows: int, numbers_a_row: int) -> int:
-    """Rows that keep an intermediate near 8 MB, or fewer when there are only a few."""
-    full = 2 ** int(np.clip(np.log2(2**20 / numbers_a_row), 3 if numbers_a_row > 2**15 else 7, 13))
+    """Rows that keep an intermediate within a CPU's cache, or fewer when there are only a few."""
+    numbers = 2**17 if jax.default_backend() == "cpu" else 2**24
+    full = 2 ** int(
+        np.clip(np.log2(numbers / numbers_a_row), 3 if numbers_a_row > 2**15 else 7, 13)
+    )
     return min(full, next((size for size in (8, 256) if rows <= size), full))
 
 

@@ -25,6 +25,8 @@ def _starts(problem: Problem) -> list[ExactGP]:
     down to a few spacings between rows, which are only dense enough for that in few dimensions.
     """
     starts = [ExactGP(*problem.start(reach)) for reach in problem.reaches(len(problem.data))]
+    if len(problem.kernel.terms) > 1:  # One term of a sum is often a slow trend.
+        starts.append(ExactGP(*problem.start(4.0)))
     noise = starts[0].likelihood.variance
     if not noise.fixed:
         lower = noise.moved(np.maximum(-5.0, noise.step_limits()[0]))

@@ -12,7 +12,16 @@ from stratagp.estimators.fitting.sparse import condition_sparse
 from stratagp.models import AveragedPosterior, ExactGP, Model, SparseGP
 from stratagp.models.shallow.exact_tiles import evidence_of
 from stratagp.numerics.scope import one_blas_thread, to_numpy
-from stratagp.parameters import fix, free_names, free_parameters, move, with_values
+from stratagp.parameters import (
+    Parameter,
+    fix,
+    free_names,
+    free_parameters,
+    map_parameters,
+    move,
+    with_values,
+)
+from stratagp.priors import Relevance
 from stratagp.registry import register
 from stratagp.training import laplace, mcmc, quasi_newton
 
@@ -63,8 +72,16 @@ def _representatives(points: np.ndarray, count: int) -> np.ndarray:
     return np.array([rng.choice(box) for box in boxes])
 
 
+def _with_proper_prior(parameter: Parameter) -> Parameter:
+    prior = parameter.prior
+    return replace(
+        parameter, prior=prior.for_integration() if isinstance(prior, Relevance) else prior
+    )
+
+
 def _integrated(problem: Problem, fit: Fit, how: str) -> Fit:
     model, size = _fitted_model(problem, fit), len(fit.posterior.processes[0].coefficients)
+    model = map_parameters(_with_proper_prior, model)
     if how == "grid" and len(free_names(model)) > laplace.GRID_PARAMETERS:
         model = replace(model, mean=fix(model.mean))
     if not 1 <= len(names := free_names(model)) <= MAX_PARAMETERS:

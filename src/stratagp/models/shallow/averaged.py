@@ -1,5 +1,6 @@
 """A posterior that mixes over draws of the parameters."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from stratagp.kernels.base import Points
 from stratagp.layers import Process
 from stratagp.layers.process import Outputs
 from stratagp.likelihoods import Likelihood
-from stratagp.models.base import Mixture, Posterior, describe_outputs
+from stratagp.models.base import Mixture, Posterior, ShallowPosterior, describe_outputs
 from stratagp.parameters import formula
 from stratagp.registry import register
 
@@ -39,6 +40,11 @@ class AveragedPosterior(Posterior):
     @property
     def likelihoods(self) -> tuple[Likelihood, ...]:
         return tuple(_member(self.noises, index) for index in range(self.components))
+
+    @property
+    def alternatives(self) -> Sequence[Posterior]:
+        pairs = (_member((self.noises, self.members), at) for at in range(self.components))
+        return [ShallowPosterior(*pair) for pair in pairs]
 
     def _pick(self, key: Array) -> Array:
         return jax.random.randint(jax.random.fold_in(key, 999), (), 0, self.components)
