@@ -20,9 +20,9 @@ figure, ax = plt.subplots(figsize=(8, 4.5), layout="constrained")
 ax.plot(speed[~flagged], power[~flagged], ".", color="grey", markersize=1.5)
 ax.plot(speed[flagged], power[flagged], ".", color="C3", markersize=3, label="under-performing")
 grid = np.linspace(0, speed.max(), 256)
-sg.plots.band(grid, curve.predict_dist(grid), ax=ax, label="curve and 95% interval").legend(
-    frameon=False
-)
+sg.plots.band(
+    grid, curve.predict_dist(grid, faults=False), ax=ax, label="normal running, with 95% interval"
+).legend(frameon=False)
 ax.set(xlabel="wind speed, m/s", ylabel="power, kW")
 ax.set_title(
     f"Expected energy: {energy.mean[0] / 1e3:,.0f} ± {energy.std[0] / 1e3:,.0f} MWh a year"

@@ -12,6 +12,7 @@ torch.set_default_dtype(torch.float64)
 # Cholesky at every size, so that the objective is the one that the others compute.
 gpytorch.settings.max_cholesky_size(10**6).__enter__()
 gpytorch.settings.num_likelihood_samples(1).__enter__()
+torch.optim.Adam([torch.zeros(1)]).step()  # Its first use imports for a second, which is not timed.
 
 
 def _kernel(kind, width, variance=1.0):

@@ -52,7 +52,9 @@ def noise(quick):
 
 def turbine(quick):
     yield "Model", "MAE, kW", "ln P(bin), centred", "ln P(bin), edged", "Coverage", "Seconds"
-    variants = ["default"] if quick else ["plain", "logistic", "gaussian", "student", "default"]
+    variants = (
+        ["default"] if quick else ["plain", "logistic", "gaussian", "student", "local", "default"]
+    )
     found = {each: ours("noise.turbine", each) for each in variants}
     found |= {
         each: cell(each, "peer_turbine", each) for each in ["gpytorch", "ngboost"] * (not quick)

@@ -12,7 +12,7 @@ from benchmarks.tasks.timing import timed
 def jura(variant):
     """Cadmium at the 100 test sites, with nickel and zinc known everywhere."""
     table = pd.read_csv(problems.data_file("fields/jura"))
-    test, X, Y = table["split"] == "test", table[["x", "y"]], table[["Cd", "Ni", "Zn"]].copy()
+    test, X, Y = table["split"] != "train", table[["x", "y"]], table[["Cd", "Ni", "Zn"]].copy()
     Y.loc[test, "Cd"] = np.nan
     two = [sg.kernels.Matern52(), sg.kernels.Matern52()]
     model = {

@@ -45,7 +45,9 @@ def turbine(variant):
         "plain": sg.GPRegressor(n_inducing=48),
         "gaussian": sg.PowerCurve(likelihood="heteroscedastic"),
         "student": sg.PowerCurve(likelihood=sg.likelihoods.HeteroscedasticStudentT(df=4.0)),
+        "local": sg.PowerCurve(),
         "default": sg.PowerCurve(),
     }[variant]
-    seconds, dist = timed(model.fit, speed, power)[1], model.predict_dist(new)
-    return problems.turbine_scores(new, actual, dist.mean, dist.cdf) | {"seconds": seconds}
+    seconds = timed(model.fit, speed, power)[1]
+    dist = model.predict_dist(new, **{} if variant in ("plain", "default") else {"faults": False})
+    return problems.turbine_scores(new, actual, model.predict(new), dist.cdf) | {"seconds": seconds}

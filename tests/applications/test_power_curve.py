@@ -29,8 +29,16 @@ def test_follows_the_curve_despite_stops(model):
     speeds = np.linspace(0.5, 18, 100)
     assert np.mean(np.abs(model.predict(speeds) - curve(speeds))) < 12
     assert model.rated_ == pytest.approx(2000, rel=0.02)
-    calm, steep = model.predict_dist([1.0, 10.0]).std
+    calm, steep = model.predict([1.0, 10.0], return_std=True)[1]
     assert calm < 10 < steep
+
+
+def test_intervals_hold_the_stops_unless_asked_not_to(model):
+    windy = SPEED > 5
+    assert model.predict_dist(SPEED[windy][:200]).cdf(0).mean() == pytest.approx(0.04, abs=0.01)
+    for faults, covered in [(True, True), (False, False)]:
+        low, high = model.predict_dist(SPEED[windy & STOPPED], faults=faults).interval(0.95)
+        assert ((low <= 0) & (high >= 0) == covered).all()
 
 
 def test_flags_the_stops_and_little_else(model):
@@ -60,7 +68,7 @@ def test_fault_codes_and_long_stops_leave_the_curve_alone():
     assert model.rated_ == pytest.approx(2000, rel=0.02)
     assert model.efficiency_ == pytest.approx(power[4:].sum() / curve(SPEED[4:]).sum(), abs=0.01)
     assert model.underperforming(speed, power)[idle & (SPEED > 5)].mean() > 0.95
-    assert model.predict_dist([40.0]).std < 4000
+    assert model.predict_dist([40.0], faults=False).std < 4000
 
 
 def test_bad_records_are_named():

@@ -137,3 +137,13 @@ def test_score_reads_labels_as_fit_does(tmp_path):
     assert model.score(X[:2], [model.predict(X[:1])[0], None]) == 1
     with pytest.warns(UserWarning, match="differ only in case"):
         sg.GPClassifier().fit(X, np.array(["AA", "Aa"])[y])
+
+
+@pytest.mark.slow
+def test_a_rare_class_among_many_rows(rng):
+    X = rng.normal(size=(80_000, 6))
+    truth = special.expit(-9 + 6 * np.exp(-((X[:, 0] - 1) ** 2) - X[:, 1] ** 2))
+    y = rng.random(80_000) < truth
+    found = sg.GPClassifier().fit(X[:40_000], y[:40_000]).predict_proba(X[40_000:])[:, 1]
+    assert found.mean() == pytest.approx(truth.mean(), rel=0.25)
+    assert np.corrcoef(found, truth[40_000:])[0, 1] > 0.85

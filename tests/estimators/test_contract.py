@@ -98,7 +98,9 @@ def test_pickle_and_a_new_process_predict_identically(model, tmp_path):
     code = "import numpy as np, stratagp as sg\n"
     code += "np.save('y', sg.load('model.sgp').predict(np.load('X.npy'), True))"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)
+    # Each process times a GPU's routines and picks its own, which round differently.
+    rtol = 0 if jax.default_backend() == "cpu" else 1e-10
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), expected, rtol)
     assert sg.load(tmp_path / "model.sgp").summary() == model.summary()
 
 

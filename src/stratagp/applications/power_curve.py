@@ -3,79 +3,22 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
-from scipy.optimize import least_squares
 
+from stratagp.applications.faults import fault_shares, plausible, with_faults, with_few_stops
+from stratagp.applications.sigmoid import Sigmoid
 from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor
 from stratagp.likelihoods import Gaussian, Likelihood
-from stratagp.means import Mean
-from stratagp.parameters import Parameter, Value, formula
-from stratagp.parts import Scales, learned, robust_scales, spread
+from stratagp.likelihoods.student_t import ScaleMixture
+from stratagp.parts import robust_scales
 from stratagp.predictive import Marginals, Predictive
 from stratagp.registry import register
 
 _BINS = 256  # of wind speed, in the expected energy
-_STOP_SHARE = 0.05
 _PERIODS = 12  # stretches of the records, whose losses show how much those vary
-
-
-@register
-class Sigmoid(Mean):
-    """The Richards curve rated × [1 + exp(−(v − location) / width)]^(−1 / shape)."""
-
-    rated: Value = learned()
-    location: Value = learned(signed=True)
-    width: Value = learned()
-    shape: Value = learned()
-
-    @formula
-    def __call__(self, X: Value) -> Array:
-        return self.rated * jnp.exp(-jax.nn.softplus((self.location - X) / self.width) / self.shape)
-
-    def defaults(self, scales: Scales) -> dict[str, Parameter]:
-        """A fit with a robust loss, so that stops and curtailment do not drag the start down."""
-        v, power, unit = scales.X[:, 0], scales.y[:, 0], float(spread(scales.X[:, 0]))
-        top = max(np.quantile(power, 0.99), float(spread(power)))
-
-        def values(steps: np.ndarray) -> tuple[float, ...]:
-            rated, width, shape = np.exp(steps[1:]) * (top, unit / 3, 1)
-            return rated, np.median(v) + unit * steps[0], width, shape
-
-        def misfit(steps: np.ndarray) -> np.ndarray:
-            rated, location, width, shape = values(steps)
-            return (rated * np.exp(-np.logaddexp(0, (location - v) / width) / shape) - power) / top
-
-        steps = least_squares(misfit, np.zeros(4), bounds=(-4, 4), loss="cauchy", f_scale=0.03).x
-        rated, location, width, shape = values(steps)
-        return {
-            "rated": Parameter(rated, fixed=True),
-            "location": Parameter(location, unit=unit, fixed=True),
-            "width": Parameter(width, fixed=True),
-            "shape": Parameter(shape, fixed=True),
-        }
-
-
-def _plausible(values: np.ndarray) -> np.ndarray:
-    """Marks all but the largest values, where a gap of a factor of three sets those apart."""
-    upper = np.sort(values[values > 0])
-    upper = upper[int(0.8 * len(upper)) :]
-    gaps = np.flatnonzero(upper[1:] > 3 * upper[:-1])
-    return values <= (upper[gaps[0]] if len(gaps) else np.inf)
-
-
-def _with_few_stops(speeds: np.ndarray, powers: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """The used records, less stops in good wind beyond the share that heavy tails can hold."""
-    top = np.quantile(powers[used & (powers > 0)], 0.99)
-    windy = used & (speeds >= np.quantile(speeds[used & (powers > top / 10)], 0.05))
-    stopped = windy & (powers < top / 100)
-    share = min(1, _STOP_SHARE * np.sum(windy & ~stopped) / max(stopped.sum(), 1))
-    return used & ~(stopped & (np.diff(np.floor(share * np.cumsum(stopped)), prepend=0) == 0))
 
 
 @register
@@ -115,15 +58,37 @@ class PowerCurve(Regressor):
             raise ValueError("PowerCurve takes one column of speeds and one of powers")
         speeds, powers = read_targets(self._table_for(speed, power))[0][:, 0], values.ravel()
         complete = ~np.isnan(speeds + powers)
-        used = complete & (speeds >= 0) & _plausible(speeds) & _plausible(np.abs(powers))
+        used = complete & (speeds >= 0) & plausible(speeds) & plausible(np.abs(powers))
         if not (powers[used] > 0).any():
             raise ValueError(f"no record has both a speed and a {names[0]!r} above zero")
         used &= powers > -powers[used].max()
-        super().fit(speed, power, sample_weight=_with_few_stops(speeds, powers, used))
-        pairs = np.column_stack([powers[used], self.predict(speeds[used]).ravel()])
+        super().fit(speed, power, sample_weight=with_few_stops(speeds, powers, used))
+        dist, powers, rated = self._normal(speeds[used]), powers[used], self.rated_
+        curve, ranks = dist.mean.ravel(), dist.cdf(powers).ravel()
+        windy, pairs = curve > rated / 20, np.column_stack([powers, curve])
+        fractions = powers[windy] / curve[windy]
+        self.shares_ = fault_shares(powers[windy] < rated / 100, ranks[windy] < 0.005, fractions)
         self.totals_ = np.array([part.sum(axis=0) for part in np.array_split(pairs, _PERIODS)])
         self.implausible_ = int(np.sum(complete & ~used))
         return self
+
+    def _normal(self, speed: Any, latent: bool = False) -> Predictive:
+        return super().predict_dist(speed, latent=latent)
+
+    def predict_dist(  # type: ignore[override]
+        self, speed: Any, *, latent: bool = False, faults: bool = True
+    ) -> Predictive:
+        """The distribution of a new record's power.
+
+        Args:
+            latent: Describe the curve itself.
+            faults: Include stops and reduced output, as often as they were in training.
+        """
+        codes, (fit,) = self._codes(speed), self.fits_
+        if latent or not faults or not isinstance(fit.posterior.likelihood, ScaleMixture):
+            return self._normal(speed, latent)
+        normal = self._marginals(fit, codes, np.zeros(len(codes)))
+        return self._predictive([with_faults(normal, self.shares_, self.rated_)], len(codes), False)
 
     def summary(self) -> str:
         return (
@@ -156,7 +121,7 @@ class PowerCurve(Regressor):
         self, speed: Any, power: Any, *, level: float = 0.01, shortfall: float = 0.02
     ) -> np.ndarray:
         """Marks stops, and records under the `level` quantile and short by this share of rated."""
-        dist = self.predict_dist(speed)
+        dist = self._normal(speed)
         power = dist.aligned(read_targets(power)[0])
         known = ~np.isnan(self._codes(speed)).reshape(dist.shape)
         if not 0 < level < 1:

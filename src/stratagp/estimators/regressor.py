@@ -122,7 +122,7 @@ class Regressor(RegressorMixin, Supervised):
         """The predictive mean, and on request the standard deviation or covariance of new rows."""
         if return_std and return_cov:
             raise ValueError("ask for return_std or return_cov, not both")
-        dist = self.predict_dist(X)
+        dist = self.predict_codes(self._codes(X))
         if not return_cov:
             return (dist.mean, dist.std) if return_std else dist.mean
         covariance = self.predict_cov(X, latent=True)

@@ -1,22 +1,26 @@
 """Fitting by sites: parameters on a subset with few inducing points, then the rest with more."""
 
-import functools
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from stratagp.data import Data
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.estimators.fitting.screening import SCREENED_ROWS, screened_kernel
+from stratagp.kernels import Kernel
 from stratagp.layers import InducingPoints, Sites
 from stratagp.likelihoods import Bernoulli, StudentT
+from stratagp.likelihoods.classes import Categorical
 from stratagp.models import LatentGP, Posterior, SiteGP
 from stratagp.models.shallow.site_gp import wanted_sites
 from stratagp.numerics.chunks import map_rows, pad_rows
-from stratagp.parameters import unwrap
+from stratagp.parameters import fix, unwrap
 from stratagp.training import alternate
+from stratagp.training.alternating import Settled
 
 LEARNING_ROWS = 4096
+_CLASS_ROWS = 256
 # Ceilings on latents × rows × points², the arithmetic of a sweep.
 _LEARNING_WORK, _FINAL_WORK = 3e8, 4e9
 
@@ -60,12 +64,45 @@ def _gains_from_screening(problem: Problem) -> bool:
     return wanted and 10 <= len(problem.data) <= SCREENED_ROWS and not problem.progress.interrupted
 
 
+def _learning_rows(problem: Problem) -> tuple[Data, bool]:
+    """A random subset, topped up with rows of rare classes; and whether it was."""
+    order = np.random.default_rng(problem.seed).permutation(len(problem.data))
+    chosen = np.arange(len(order)) < LEARNING_ROWS
+    if isinstance(likelihood := problem.likelihood, Categorical):
+        earlier = pd.Series(order).groupby(problem.data.y[order, 0]).cumcount().to_numpy()
+        chosen |= earlier < min(_CLASS_ROWS, LEARNING_ROWS // (2 * likelihood.classes))
+    return problem.data.take(np.sort(order[chosen])).padded(), chosen[LEARNING_ROWS:].any()
+
+
+def _learn(problem: Problem, data: Data, count: int, ep: bool) -> Settled:
+    """Train from the most promising of the starting lengthscales."""
+    starts = [_fresh(problem, reach, data, ep) for reach in problem.reaches(count)]
+    starts = [_with_points(problem, start, count, data) for start in starts]
+    if len(starts) > 1:
+        trials = [_train(problem, start, data, most=20) for start in starts]
+        starts = [min(trials, key=lambda trial: trial.loss).parameters]
+    return _train(problem, starts[0], data)
+
+
+def _train(
+    problem: Problem, model: SiteGP, data: Data, learn: bool = True, most: int = 0
+) -> Settled:
+    limit = min(problem.max_iter or 300, most or 10**9)
+    return alternate(
+        SiteGP.sweep, model, data, learn=learn, max_steps=limit, progress=problem.progress
+    )
+
+
+def _with_kernel(model: SiteGP, kernel: Kernel) -> SiteGP:
+    return replace(model, latents=(replace(model.latents[0], kernel=kernel),))
+
+
 def fit_sites(problem: Problem, reason: str, *, ep: bool = False) -> Fit:
     method = "ep" if ep else "variational"
     if ep and not isinstance(problem.likelihood, Bernoulli):
         raise ValueError("method='ep' is for two classes; use method='variational'")
     problem.refuse_known_noise()
-    data, every = problem.subset(LEARNING_ROWS).padded(), problem.rows.conditioning.padded()
+    (data, topped_up), every = _learning_rows(problem), problem.rows.conditioning.padded()
     # A label or a count says less than a measurement, so fewer points hold what the rows know.
     most = 128 if problem.likelihood.discrete else 256
     count = _affordable(problem, len(data), _LEARNING_WORK, most)
@@ -74,27 +111,21 @@ def fit_sites(problem: Problem, reason: str, *, ep: bool = False) -> Fit:
         count = final  # A second stage would take longer to compile than it saves.
     job = f"method={method!r} on {len(problem.data):,} rows"
     require_memory(6 * final * (len(every) + final * problem.likelihood.latents), job, "'svgp'")
-    limit, problem.progress.stage = problem.max_iter or 300, "Learning the parameters"
-    train = functools.partial(alternate, SiteGP.sweep, progress=problem.progress)
 
-    starts = [_fresh(problem, reach, data, ep) for reach in problem.reaches(count)]
-    starts = [_with_points(problem, start, count, data) for start in starts]
-    if len(starts) > 1:
-        trials = [train(start, data, max_steps=min(limit, 20)) for start in starts]
-        starts = [min(trials, key=lambda trial: trial.loss).parameters]
-    settled = trained = train(starts[0], data, max_steps=limit)
-    other_rows = len(problem.data) > LEARNING_ROWS or problem.rows.differ
+    problem.progress.stage = "Learning the parameters"
+    settled = trained = _learn(problem, data, count, ep)
     if _gains_from_screening(problem):
-        kernel = screened_kernel(problem, trained.swept.posterior)
-        latents = (replace(trained.parameters.latents[0], kernel=kernel),)
-        model = _with_points(problem, replace(trained.parameters, latents=latents), final, data)
-        settled = trained = train(model, data, max_steps=limit)
+        model = _with_kernel(trained.parameters, screened_kernel(problem, trained.swept.posterior))
+        settled = trained = _train(problem, _with_points(problem, model, final, data), data)
         count = final
+    other_rows = len(problem.data) > LEARNING_ROWS or problem.rows.differ
     if other_rows or final > count:
         problem.progress.stage, model = "Conditioning on all rows", trained.parameters
         if other_rows:
             model = replace(model, sites=_sites_for(trained.swept.posterior, every))
-        model = _with_points(problem, model, final, every)
-        settled = train(model, every, learn=False, max_steps=limit)
+        if topped_up:  # The classes' true shares call for another mean, and nothing else.
+            model = _with_kernel(model, fix(model.latents[0].kernel))
+        model = _with_points(problem, model, final, data if topped_up else every)
+        settled = _train(problem, model, every, learn=topped_up)
     counted = trained if problem.rows.differ and len(problem.data) <= LEARNING_ROWS else settled
     return problem.result(method, reason, settled.swept.posterior, trained, counted.swept.objective)

@@ -1,5 +1,7 @@
 """A sparse GP under any likelihood, by variational inference or expectation propagation."""
 
+import itertools
+import operator
 from typing import Any
 
 import equinox as eqx
@@ -85,21 +87,16 @@ class SiteGP(Model):
 
     def _given_sites(self, X: Array) -> list[tuple[Absorbed, Array, Array, Array]]:
         ends = np.cumsum([0, *(gp.outputs for gp in self.latents)])
-        return [
-            gp.given(
-                jax.tree.map(lambda each, at=at: each[:, ends[at] : ends[at + 1]], self.sites), X
-            )
-            for at, gp in enumerate(self.latents)
-        ]
+        spans = (operator.itemgetter(np.s_[:, a:b]) for a, b in itertools.pairwise(ends))
+        pairs = zip(self.latents, spans, strict=True)
+        return [gp.given(jax.tree.map(span, self.sites), X) for gp, span in pairs]
 
     @formula
     def sweep(self, data: Data) -> Swept:
         found, priors, lefts, evidences = zip(*self._given_sites(data.X), strict=True)
         prior, left, weight = jnp.hstack(priors), jnp.hstack(lefts), data.weights
-        g, s = (
-            jnp.hstack([each.mean for each in found]),
-            jnp.hstack([each.variance for each in found]),
-        )
+        g = jnp.hstack([each.mean for each in found])
+        s = jnp.hstack([each.variance for each in found])
         tau, b, y = self.sites.precision, self.sites.around(prior).slope, data.y
         if self.ep:
             # A row of weight w > 1 is w copies, and its cavity lacks one of them.
