@@ -21,6 +21,7 @@ def test_loading_everything_sets_no_global_and_makes_no_array():
     code = """
 import warnings, jax, optax, pandas, scipy.stats, sklearn.base, matplotlib.figure, equinox
 import threadpoolctl
+jax.devices()  # Starting a GPU loads libraries of its own.
 before = list(warnings.filters), threadpoolctl.threadpool_info()
 import stratagp as sg
 [getattr(sg, name) for name in sg.__all__]

@@ -116,12 +116,13 @@ def test_a_mixture_is_conditioned_and_marginalised_exactly(mixture):
 
 
 @pytest.mark.slow
-def test_groups_keep_a_mixture_honest_about_new_demonstrations():
+def test_groups_keep_a_mixture_honest_about_new_demonstrations(rng):
     t, demos = np.tile(np.linspace(0, 1, 100), 46)[:, None], np.repeat(np.arange(46), 100)
-    y = np.sin(6 * t[:, 0]) + 0.2 * RNG.normal(size=46)[demos]
-    fits = (
-        sg.GaussianMixtureRegressor().fit(t[:600], y[:600], groups)
-        for groups in (demos[:600], None)
-    )
-    grouped, plain = (fit.log_prob(t[600:], y[600:]).mean() for fit in fits)
+    scores = np.empty((3, 2))
+    for draw in scores:
+        y = np.sin(6 * t[:, 0]) + 0.2 * rng.normal(size=46)[demos]
+        for at, groups in enumerate([demos[:600], None]):
+            model = sg.GaussianMixtureRegressor().fit(t[:600], y[:600], groups)
+            draw[at] = model.log_prob(t[600:], y[600:]).mean()
+    grouped, plain = scores.mean(axis=0)
     assert grouped > plain + 1

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array
 
 from stratagp.likelihoods import Gaussian
-from stratagp.likelihoods.student_t import ScaleMixture
 from stratagp.numerics.chunks import map_rows
 from stratagp.parameters import formula
 from stratagp.predictive import Marginals
@@ -44,7 +43,7 @@ def fault_shares(stopped: np.ndarray, reduced: np.ndarray, fractions: np.ndarray
 
 
 @formula
-def _as_gaussians(likelihood: ScaleMixture, means: Any, variances: Any) -> tuple[Array, Array]:
+def _as_gaussians(likelihood: Any, means: Any, variances: Any) -> tuple[Array, Array]:
     """Variances and weights of each row's noise, gathered onto a ladder that is quick to query."""
 
     def one(mean: Array, variance: Array) -> tuple[Array, Array]:

@@ -23,12 +23,14 @@ _FLOORS = (1e-6, 1e-4, 1e-3, 1e-2)  # on a component's variances, as shares of t
 _SEARCH_ROWS, _FOLDS = 5000, 4
 
 
-def _fit_mixture(table: np.ndarray, size: int, floor: float, seed: int) -> JointMixture:
+def _fit_mixture(
+    table: np.ndarray, size: int, floor: float, seed: int, tol: float = 1e-3
+) -> JointMixture:
     # A mixture needs two rows, and doubling them changes nothing.
     table = table if len(table) > 1 else np.tile(table, (2, 1))
     with warnings.catch_warnings():  # Validation judges a fit that stopped early like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        found = GaussianMixture(size, reg_covar=floor, random_state=seed).fit(table)
+        found = GaussianMixture(size, tol=tol, reg_covar=floor, random_state=seed).fit(table)
     return JointMixture(np.log(found.weights_), found.means_, found.covariances_)
 
 
@@ -46,7 +48,7 @@ def _choose(
         if (size, floor) not in scores:
             total = 0.0
             for fold in np.unique(folds):
-                mixture = _fit_mixture(table[folds != fold], size, floor, seed)
+                mixture = _fit_mixture(table[folds != fold], size, floor, seed, tol=1e-2)
                 total += mixture.log_prob(*np.hsplit(table[folds == fold], [inputs])).sum()
             scores[size, floor] = total
             progress.update(len(scores), -total / len(table))
@@ -59,9 +61,9 @@ def _choose(
         for at, size in enumerate(sizes):
             if at and (size * (table.shape[1] + 1) > fewest or at > sizes.index(best[0]) + 3):
                 break
-            # The best floor changes slowly with the size, so only its neighbours are tried.
-            near = _FLOORS.index(best[1])
-            floors = _FLOORS[max(near - 1, 0) : near + 2] if at > 1 else _FLOORS
+            # The best floor changes slowly with the size, so every other size tries its neighbours.
+            near, reach = _FLOORS.index(best[1]), at % 2
+            floors = _FLOORS[max(near - reach, 0) : near + reach + 1] if at > 1 else _FLOORS
             best = max([best, *((size, floor) for floor in floors)], key=lambda pair: score(*pair))
     except KeyboardInterrupt:
         progress.interrupted = True

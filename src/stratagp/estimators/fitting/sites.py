@@ -71,7 +71,7 @@ def _learning_rows(problem: Problem) -> tuple[Data, bool]:
     if isinstance(likelihood := problem.likelihood, Categorical):
         earlier = pd.Series(order).groupby(problem.data.y[order, 0]).cumcount().to_numpy()
         chosen |= earlier < min(_CLASS_ROWS, LEARNING_ROWS // (2 * likelihood.classes))
-    return problem.data.take(np.sort(order[chosen])).padded(), chosen[LEARNING_ROWS:].any()
+    return problem.data.take(np.sort(order[chosen])).padded(), bool(chosen[LEARNING_ROWS:].any())
 
 
 def _learn(problem: Problem, data: Data, count: int, ep: bool) -> Settled:
