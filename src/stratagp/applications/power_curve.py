@@ -27,7 +27,7 @@ class PowerCurve(Regressor):
 
     Args:
         likelihood: The default has all three GPs. "heteroscedastic" has Gaussian scatter.
-        n_inducing: Inducing points of each GP. Default: from the number of records.
+        n_inducing: Inducing points of each GP. Default: 48.
         max_iter: A ceiling on the steps of each stage of training, which also stops by itself.
         random_state: Seeds subsets and inducing points.
     """
