@@ -96,7 +96,7 @@ class Dictionary(Kernel):
 
     @property
     def terms(self) -> tuple[Kernel, ...]:
-        return self._sum.terms if self.columns is None else (self,)
+        return self._sum.terms if self.kernels and self.columns is None else (self,)
 
     def _start_inner(self, scales: Scales) -> Self:
         usual = [(Linear(), 1), (Matern12(), 1), *((Matern52(), 3.0**at) for at in range(-3, 2))]

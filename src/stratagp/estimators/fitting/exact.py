@@ -9,6 +9,7 @@ import numpy as np
 
 from stratagp.data import Data
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.kernels import Sum
 from stratagp.models import ExactGP
 from stratagp.models.shallow.exact_tiles import evidence_of
 from stratagp.parameters import free_parameters, move
@@ -25,7 +26,7 @@ def _starts(problem: Problem) -> list[ExactGP]:
     down to a few spacings between rows, which are only dense enough for that in few dimensions.
     """
     starts = [ExactGP(*problem.start(reach)) for reach in problem.reaches(len(problem.data))]
-    if len(problem.kernel.terms) > 1:  # One term of a sum is often a slow trend.
+    if isinstance(problem.kernel, Sum):  # One term of a sum is often a slow trend.
         starts.append(ExactGP(*problem.start(4.0)))
     noise = starts[0].likelihood.variance
     if not noise.fixed:
