@@ -41,7 +41,7 @@ class SpectralMixture(Kernel):
     frequency zero, one long and one short, and the others at the peaks of the periodogram.
     """
 
-    components: int = eqx.field(default=6, static=True)
+    components: int = eqx.field(default=10, static=True)
     frequency: Value = learned(signed=True)
     lengthscale: Value = learned()
     variance: Value = learned()
