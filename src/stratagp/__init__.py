@@ -25,6 +25,11 @@ _HOMES = {
     "Data": "data",
     "DeepGPClassifier": "estimators.gp_classifier",
     "DeepGPRegressor": "estimators.deep_gp_regressor",
+    "DeepGPLVM": "estimators.latent.gplvm",
+    "DynamicalGPLVM": "estimators.latent.dynamical",
+    "GPLVM": "estimators.latent.gplvm",
+    "MRD": "estimators.latent.mrd",
+    "MahalanobisGPRegressor": "estimators.mahalanobis_regressor",
     "GPClassifier": "estimators.gp_classifier",
     "GPRegressor": "estimators.gp_regressor",
     "GaussianMixtureRegressor": "estimators.mixture_regressor",
@@ -49,8 +54,12 @@ if TYPE_CHECKING:
     from stratagp.estimators.deep_gp_regressor import DeepGPRegressor as DeepGPRegressor
     from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier  # noqa: F401
     from stratagp.estimators.gp_regressor import GPRegressor as GPRegressor
+    from stratagp.estimators.latent.dynamical import DynamicalGPLVM as DynamicalGPLVM
+    from stratagp.estimators.latent.gplvm import GPLVM, DeepGPLVM  # noqa: F401
+    from stratagp.estimators.latent.mrd import MRD as MRD
     from stratagp.estimators.linear_regression import BayesianLinearRegression  # noqa: F401
     from stratagp.estimators.ls_svr import BayesianLSSVR as BayesianLSSVR
+    from stratagp.estimators.mahalanobis_regressor import MahalanobisGPRegressor  # noqa: F401
     from stratagp.estimators.mixture_regressor import GaussianMixtureRegressor  # noqa: F401
     from stratagp.estimators.saving import load, save  # noqa: F401
     from stratagp.estimators.wishart_process import WishartProcess as WishartProcess

@@ -63,6 +63,15 @@ class Data(eqx.Module):
     def take(self, rows: Any) -> "Data":
         return jax.tree.map(lambda column: column[rows], self)
 
+    def outputs(self, start: int, stop: int) -> "Data":
+        """With these targets only."""
+        own = self.pattern[start:stop]
+        if own == self.pattern:
+            return self
+        kept = list(dict.fromkeys(own))
+        weights, noise = (each[:, np.asarray(kept)] for each in (self.weights, self.noise))
+        return Data(self.X, self.y[:, start:stop], weights, noise, tuple(map(kept.index, own)))
+
     def padded(self, size: int | None = None) -> "Data":
         """With rows of weight zero added, by default up to one of a few standard sizes."""
         size = size or padded_size(len(self))

@@ -16,8 +16,8 @@ from stratagp.priors import Prior
 from stratagp.registry import register
 
 T = TypeVar("T")
-Role: TypeAlias = Literal["global", "natural"]
-ROLES: tuple[Role, ...] = ("global", "natural")
+Role: TypeAlias = Literal["global", "local", "natural"]
+ROLES: tuple[Role, ...] = ("global", "local", "natural")
 
 # A field that holds a number, an array or a Parameter. Inside a formula it is always an array.
 Value: TypeAlias = Any
@@ -49,7 +49,8 @@ class Parameter(eqx.Module):
         prior: A `stratagp.priors.Prior`.
         unit: None for a positive value, which moves by factors. Otherwise the size of a typical
             change, and the value moves by multiples of it.
-        role: "natural" marks the moments of a `Gaussian` that takes natural-gradient steps.
+        role: "natural" marks the moments of a `Gaussian` that takes natural-gradient steps, and
+            "local" a value with a row for each row of the data.
     """
 
     value: Any = eqx.field(default=None, converter=_numbers)

@@ -49,8 +49,12 @@ class Estimator(BaseEstimator):
         for name, value in self.get_params(deep=False).items():
             if name in self.choices:
                 check_choice(name, value, self.choices[name])
-            elif name in _HIGHEST:
+            elif name in _HIGHEST and not self._is_automatic(name):
                 check_count(name, value, _HIGHEST[name], optional=name != "depth")
+
+    def _is_automatic(self, name: str) -> bool:
+        """Whether a count was left for the fit to choose, by a word in place of a number."""
+        return False
 
     @contextmanager
     def _training(self) -> Iterator[tuple[int, Progress]]:

@@ -57,9 +57,9 @@ class Classifier(ClassifierMixin, Supervised):
         """The distribution of each row's class."""
         return self.predict_codes(self._codes(X))
 
-    def predict_codes(self, codes: np.ndarray) -> ClassPredictive:
+    def predict_codes(self, codes: np.ndarray, errors: Any = None) -> ClassPredictive:
         """`predict_dist` for rows that `encoder_` has already read."""
-        output = self._marginals(self.fits_[0], codes, np.zeros(len(codes)))
+        output = self._marginals(self.fits_[0], codes, np.zeros(len(codes)), errors)
         return ClassPredictive(output, len(codes), self.target_names_[0], self.classes_)
 
     def predict_proba(self, X: Any) -> np.ndarray:

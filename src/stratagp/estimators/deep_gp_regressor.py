@@ -1,8 +1,8 @@
 """Regression with a deep Gaussian process."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from stratagp.estimators.fitting.deep import Architecture, fit_deep
+from stratagp.estimators.fitting.deep import INFERENCES, Architecture, fit_deep
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import Kernel
@@ -13,11 +13,12 @@ from stratagp.registry import register
 
 @register
 class DeepGPRegressor(Regressor):
-    """Deep Gaussian process regression on raw data, by doubly stochastic variational inference.
+    """Deep Gaussian process regression on raw data.
 
     Args:
         depth: Layers, the output layer included.
-        width: Columns of each hidden layer. Default: those of the input, up to 30.
+        inference: "doubly_stochastic", or "mean_field" for Damianou and Lawrence's bound.
+        width: Columns of each hidden layer. Default: those of the input, up to 30 (mean-field: 16).
         kernel: Of the first layer, in the units of the data. Default, and for later layers:
             Matérn 5/2 with a lengthscale for each input, or 1/2 in a hidden layer of 1 or 2 inputs.
         mean: Of the output layer. Default: a learned constant.
@@ -29,10 +30,13 @@ class DeepGPRegressor(Regressor):
         random_state: Seeds inducing points and minibatches.
     """
 
+    choices: ClassVar = {"inference": tuple(INFERENCES)}
+
     def __init__(
         self,
         depth: int = 2,
         *,
+        inference: str = "doubly_stochastic",
         width: int | None = None,
         kernel: Kernel | None = None,
         mean: Mean | None = None,
@@ -44,6 +48,7 @@ class DeepGPRegressor(Regressor):
         random_state: Any = 0,
     ) -> None:
         self.depth = depth
+        self.inference = inference
         self.width = width
         self.kernel = kernel
         self.mean = mean

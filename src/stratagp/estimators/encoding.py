@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
+from stratagp.estimators.density import MAX_WIDTH, InputDensity
+from stratagp.numerics.chunks import map_rows
 from stratagp.registry import register
 from stratagp.tables import cells
 from stratagp.tables.names import find_columns, listed
@@ -20,6 +22,7 @@ from stratagp.tables.names import find_columns, listed
 MAX_CATEGORIES = 100  # of one column; rarer ones count as missing
 MAX_INPUTS = 2000
 FILLS = 16  # values that stand in for a missing one
+DRAWS = 32  # the same, where they are drawn given the rest of the row
 UNSEEN = -1.0  # the code of a category that training did not learn
 
 # Whole numbers under a name of the first sort are labels; under the second only if none repeats.
@@ -141,11 +144,10 @@ class Column:
     def unseen(self, codes: np.ndarray) -> np.ndarray:
         return (codes == UNSEEN) & bool(self.levels)
 
-    def inputs(self, codes: np.ndarray) -> np.ndarray:
-        unknown, codes = self.unknown(codes)[:, None], codes[:, None]
-        values = codes == np.arange(len(self.levels)) if self.levels else codes
-        values = np.where(unknown, self.typical, values)
-        return np.hstack([values, unknown]) if self.flagged else values
+    def numbers(self, codes: np.ndarray) -> np.ndarray:
+        """The value, or one column for each category, with NaN where it is unknown."""
+        values = codes[:, None] == np.arange(len(self.levels)) if self.levels else codes[:, None]
+        return np.where(self.unknown(codes)[:, None], np.nan, values)
 
 
 def _classify(series: pd.Series, name: str, rows: np.ndarray) -> Column:
@@ -179,6 +181,7 @@ def _whole_numbers(series: pd.Series) -> pd.Series | None:
 class Encoder:
     columns: tuple[Column, ...]
     named: bool
+    density: InputDensity | None = None
 
     @staticmethod
     def learn(table: Any, rows: np.ndarray, flags: bool) -> tuple["Encoder", np.ndarray]:
@@ -213,18 +216,21 @@ class Encoder:
                 found[index] = found[column.name] = tuple(range(start, end))
         return found
 
-    def codes(self, X: Any, owner: str) -> np.ndarray:
-        """Codes of new rows. Frames are matched by column name, anything else by position."""
-        table, used = as_table(X), self.used
+    def places(self, table: Any, owner: str) -> list[int]:
+        """Where the used columns lie in a table: by name in a frame, otherwise by position."""
         if self.named and (names := _names(table)):
-            where = find_columns([column.name for column in used], names)
-        elif table.shape[1] != len(self.columns):
+            return list(find_columns([column.name for column in self.used], names))
+        if table.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting "
                 f"{len(self.columns)} features as input"
             )
-        else:
-            where = [index for index, column in enumerate(self.columns) if column.used]
+        return [index for index, column in enumerate(self.columns) if column.used]
+
+    def codes(self, X: Any, owner: str) -> np.ndarray:
+        """Codes of new rows."""
+        table, used = as_table(X), self.used
+        where = self.places(table, owner)
         plain = isinstance(table, np.ndarray) and all(column.kind == "number" for column in used)
         if plain and not ((table > 1e100) | (table < -1e100)).any():
             return table[:, where]
@@ -233,12 +239,85 @@ class Encoder:
             codes[:, index] = column.codes(_series(table, at))
         return codes
 
-    def _each(self, method: Any, codes: np.ndarray) -> np.ndarray:
-        return np.column_stack(list(map(method, self.used, codes.T)))
+    def errors(self, given: Any, rows: int) -> np.ndarray | None:
+        """Known variances as (rows, used columns), or None if there are none.
+
+        They are a number, one a column, one a cell, or any of those for some columns by name.
+        """
+        if given is None:
+            return None
+        found, numeric = (
+            np.zeros((rows, len(self.used))),
+            [c.kind in ("number", "date") for c in self.used],
+        )
+        try:
+            if hasattr(given, "items"):
+                names, values = zip(*given.items(), strict=True)
+                for at, each in zip(
+                    find_columns(names, [c.name for c in self.used]), values, strict=True
+                ):
+                    found[:, at] = each
+            else:
+                full = np.broadcast_to(np.asarray(given, float), (rows, len(self.columns)))
+                found = full[:, [c.used for c in self.columns]] * (
+                    numeric if np.ndim(given) == 0 else 1
+                )
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"input_variance does not match the inputs: {error}") from error
+        if not np.all(np.isfinite(found) & (found >= 0)) or found[:, ~np.array(numeric)].any():
+            raise ValueError("input_variance must be finite, not negative, and 0 for labels")
+        return found if found.any() else None
+
+    def knowing(self, codes: np.ndarray) -> "Encoder":
+        """With a density learned from these training rows, if they have gaps and it can help."""
+        numbers = self.with_gaps(codes)
+        useful = len(codes) >= 30 and len(self.used) > 1 and numbers.shape[1] <= MAX_WIDTH
+        return (
+            replace(self, density=InputDensity.learn(numbers))
+            if useful and np.isnan(numbers).any()
+            else self
+        )
+
+    def _by_column(self, numbers: np.ndarray) -> list[np.ndarray]:
+        ends = np.cumsum([len(column.levels) or 1 for column in self.used])
+        return np.split(numbers, ends[:-1], axis=-1)
+
+    def with_gaps(self, codes: np.ndarray) -> np.ndarray:
+        """Inputs with NaN for unknown cells and no flags, for models that integrate gaps out."""
+        if not any(column.levels for column in self.used):
+            return codes
+        return np.hstack(list(map(Column.numbers, self.used, codes.T)))
+
+    def moments(self, codes: np.ndarray, variance: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each input, where each known cell has this `variance`."""
+        means, unknown = self.with_gaps(codes).copy(), self.unknown(codes)
+        variances, rows = np.zeros(means.shape), unknown.any(axis=1)
+        if self.density and rows.any():
+            size = self.density.numbers_a_row
+            means[rows], variances[rows] = map_rows(
+                self.density.moments, means[rows], numbers_a_row=size
+            )
+        found = []
+        given = np.broadcast_to(variance, codes.shape).T[..., None]
+        each = (
+            self.used,
+            self._by_column(means),
+            self._by_column(variances),
+            unknown.T[..., None],
+            given,
+        )
+        for column, mean, own, gap, known in zip(*each, strict=True):
+            if not self.density:
+                usual = (
+                    column.typical * (1 - column.typical) if column.levels else column.fills.var()
+                )
+                mean, own = np.where(gap, column.typical, mean), usual
+            found += [(mean, np.where(gap, own, known))] + [(gap, 0 * known)] * column.flagged
+        return np.hstack([each[0] for each in found]), np.hstack([each[1] for each in found])
 
     def inputs(self, codes: np.ndarray) -> np.ndarray:
         plain = not any(column.levels or column.flagged for column in self.used)
-        return codes if plain and not np.isnan(codes).any() else self._each(Column.inputs, codes)
+        return codes if plain and not np.isnan(codes).any() else self.moments(codes)[0]
 
     def unknown(self, codes: np.ndarray) -> np.ndarray:
         """Cells that are missing or hold an unseen category."""
@@ -263,9 +342,14 @@ class Encoder:
         return replace(self, columns=tuple(stretched(c) if c.used else c for c in self.columns))
 
     def completions(self, codes: np.ndarray) -> np.ndarray:
-        """(rows, FILLS, columns): each row with its unknown cells set to plausible values."""
-        shuffle = np.random.default_rng(0).permutation
-        fills = np.column_stack([shuffle(column.fills) for column in self.used])
+        """(rows, draws, columns): each row with its unknown cells set to plausible values."""
+        if self.density:
+            drawn = self._by_column(self.density.draws(self.with_gaps(codes), DRAWS))
+            pairs = zip(self.used, drawn, strict=True)
+            fills = np.dstack([each.argmax(axis=2) if c.levels else each for c, each in pairs])
+        else:
+            shuffle = np.random.default_rng(0).permutation
+            fills = np.column_stack([shuffle(column.fills) for column in self.used])
         return np.where(self.unknown(codes)[:, None], fills, codes[:, None])
 
 

@@ -19,7 +19,7 @@ from stratagp.estimators.fitting.methods import METHODS, choose_method, fit_shal
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.prediction import additive_parts, doubt, latent_mixture
 from stratagp.estimators.regressor import Regressor
-from stratagp.kernels import Kernel
+from stratagp.kernels import RBF, Kernel
 from stratagp.likelihoods import Gaussian, Likelihood
 from stratagp.means import Mean
 from stratagp.models import ExactPosterior
@@ -36,8 +36,8 @@ class GPRegressor(Regressor):
         kernel: In the units of the data. Default: Matérn 5/2 with a lengthscale for each input.
         mean: The prior mean. Default: a learned constant.
         likelihood: A name in `likelihoods.BY_NAME`, such as "student_t", or a `Likelihood`.
-        method: "exact", "sparse", "variational", "ep", "svgp", or "auto" to choose by size and
-            likelihood.
+        method: "exact", "sparse", "variational", "ep", "svgp", "semi_described", or "auto" to
+            choose by size, likelihood and input errors.
         hyperparameters: Chosen by "evidence" or by "loo" (leave-one-out), or integrated out by
             "grid", "laplace", "metropolis", "nuts" or "smc".
         n_inducing: Inducing points of the sparse methods. Default: from the number of rows.
@@ -71,8 +71,32 @@ class GPRegressor(Regressor):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        noise_variance: Any = None,
+        *,
+        input_variance: Any = None,
+    ) -> Self:
+        """Learn from an array or a raw data frame, as every regressor does.
+
+        Args:
+            input_variance: Known error of the inputs, in their squared units: a number, one for
+                each column or cell, or a mapping from column names to those.
+        """
+        return self._fit(X, y, sample_weight, noise_variance, input_variance)
+
+    def _describes_inputs(self, errors: np.ndarray | None) -> bool:
+        automatic = self.method == "auto" and self.hyperparameters == "evidence"
+        return self.method == "semi_described" or (automatic and errors is not None)
+
     def _fit_target(self, problem: Problem) -> Fit:
-        check_hyperparameters(self.hyperparameters, choose_method(problem, self.method)[0])
+        method = choose_method(problem, self.method)[0]
+        check_hyperparameters(self.hyperparameters, method)
+        if method == "semi_described" and self.kernel is None:
+            problem = replace(problem, kernel=RBF())  # It has the closed form.
         return fit_shallow(problem, self.method)
 
     def _finish(self, problem: Problem, fit: Fit) -> Fit:

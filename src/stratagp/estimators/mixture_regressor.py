@@ -10,7 +10,6 @@ from sklearn.mixture import GaussianMixture
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.joint import JointEstimator
 from stratagp.estimators.summary import unused_columns
 from stratagp.models.shallow.mixture import JointMixture
@@ -121,10 +120,10 @@ class GaussianMixtureRegressor(RegressorMixin, JointEstimator):
         return self
 
     def _components(self, codes: np.ndarray) -> tuple[np.ndarray, ...]:
-        return self.mixture_.condition(_with_gaps(self.encoder_, codes))
+        return self.mixture_.condition(self.encoder_.with_gaps(codes))
 
     def _log_prob(self, codes: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        return self.mixture_.log_prob(_with_gaps(self.encoder_, codes), Y)
+        return self.mixture_.log_prob(self.encoder_.with_gaps(codes), Y)
 
     def summary(self) -> str:
         """What was fitted, in words."""
@@ -134,9 +133,3 @@ class GaussianMixtureRegressor(RegressorMixin, JointEstimator):
         return "\n".join(
             [title, f"  Components: {self.components_}", *unused_columns(self.encoder_)]
         )
-
-
-def _with_gaps(encoder: Encoder, codes: np.ndarray) -> np.ndarray:
-    """Inputs with NaN for unknown cells, which the mixture integrates out."""
-    unknown = np.repeat(encoder.unknown(codes), [column.width for column in encoder.used], axis=1)
-    return np.where(unknown, np.nan, encoder.inputs(codes))

@@ -7,16 +7,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from stratagp.estimators.encoding import FILLS, Encoder
+from stratagp.estimators.encoding import DRAWS, FILLS, Encoder
 from stratagp.kernels import Constant
 from stratagp.layers import ParallelProcess, Process
 from stratagp.likelihoods import Gaussian
 from stratagp.means import Zero
 from stratagp.models import Posterior, ShallowPosterior
 from stratagp.numerics.chunks import map_rows
+from stratagp.numerics.quadrature import normal_points
 from stratagp.numerics.scope import precision
+from stratagp.predictive import Marginals
 
 Moments = tuple[np.ndarray, np.ndarray]
+_BLUR = 0.01, 0.1, 0.1, 1.0  # shares of the variance over draws
 
 
 def _mixture(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Moments:
@@ -26,44 +29,88 @@ def _mixture(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Momen
     return map_rows(chunk, codes, numbers_a_row=posterior.numbers_a_row)
 
 
-def _over_completions(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Moments:
-    """The prediction's mean offset and variance over plausible values of the unknown cells."""
-
-    def chunk(codes: np.ndarray) -> Moments:
-        completed = encoder.completions(codes).reshape(-1, codes.shape[1])
-        means = _mixture(posterior, encoder, completed)[0].mean(axis=1)
-        offsets = means.reshape(len(codes), FILLS, -1) - _mixture(posterior, encoder, codes)[
-            0
-        ].mean(axis=1, keepdims=True)
-        return offsets.mean(axis=1), offsets.var(axis=1, ddof=1)
-
-    offset, variance = np.zeros((2, len(codes), posterior.likelihood.latents))
-    if (rows := encoder.unknown(codes).any(axis=1)).any():
-        size = FILLS * posterior.numbers_a_row
-        offset[rows], variance[rows] = map_rows(chunk, codes[rows], numbers_a_row=size)
-    return offset, variance
+def _uncertain(encoder: Encoder, codes: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
+    rows = encoder.unknown(codes).any(axis=1)
+    return rows if errors is None else rows | errors.any(axis=1)
 
 
-def doubt(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> np.ndarray:
-    """(rows, latents): the mean squared error that comes of filling in unknown cells."""
-    offset, variance = _over_completions(posterior, encoder, codes)
-    return offset**2 + variance
+def _offsets(
+    posterior: Posterior, encoder: Encoder, codes: np.ndarray, errors: np.ndarray | None = None
+) -> np.ndarray:
+    """(rows, draws, latents): how the prediction moves over plausible values of the inputs.
+
+    `errors` are the variances of the cells that are known.
+    """
+    count = DRAWS if encoder.density or errors is not None else FILLS
+
+    def chunk(codes: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        completed = encoder.completions(codes).take(np.arange(count), axis=1, mode="wrap")
+        if errors is not None:
+            completed += np.sqrt(variances)[:, None] * normal_points(count, codes.shape[1])
+        means = _mixture(posterior, encoder, completed.reshape(-1, codes.shape[1]))[0].mean(axis=1)
+        own = _mixture(posterior, encoder, codes)[0].mean(axis=1, keepdims=True)
+        return means.reshape(len(codes), count, -1) - own
+
+    shape, rows = (
+        (len(codes), count, posterior.likelihood.latents),
+        _uncertain(encoder, codes, errors),
+    )
+    if not rows.any():
+        return np.zeros((len(codes), 2, shape[2]))
+    offsets, known = np.zeros(shape), 0 * codes[rows] if errors is None else errors[rows]
+    offsets[rows] = map_rows(
+        chunk, codes[rows], known, numbers_a_row=count * posterior.numbers_a_row
+    )
+    return offsets
 
 
-def latent_mixture(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Moments:
+def doubt(
+    posterior: Posterior, encoder: Encoder, codes: np.ndarray, errors: np.ndarray | None = None
+) -> np.ndarray:
+    """(rows, latents): the mean squared error that comes of taking uncertain inputs as given."""
+    offsets = _offsets(posterior, encoder, codes, errors)
+    return offsets.mean(axis=1) ** 2 + offsets.var(axis=1, ddof=1)
+
+
+def keeps_shape(posterior: Posterior, encoder: Encoder, codes: np.ndarray, errors: Any) -> bool:
+    """Whether the prediction has a component for each draw of the inputs, and not their moments."""
+    drawn = errors is not None or (encoder.density and encoder.unknown(codes).any())
+    return bool(drawn) and posterior.components == 1
+
+
+def latent_mixture(
+    posterior: Posterior,
+    encoder: Encoder,
+    codes: np.ndarray,
+    errors: np.ndarray | None = None,
+    shaped: bool = False,
+) -> Moments:
     """Means and variances, each of shape (rows, components, latents)."""
     with precision():  # Once, or each chunk would copy the factorisation to the device again.
         posterior = jax.device_put(posterior)
     means, variances = _mixture(posterior, encoder, codes)
-    offset, variance = _over_completions(posterior, encoder, codes)
+    offsets = _offsets(posterior, encoder, codes, errors)
+    offset, variance = (
+        offsets.mean(axis=1, keepdims=True),
+        offsets.var(axis=1, ddof=1, keepdims=True),
+    )
     # The mean moves to the average over completions, except as far as flagged training rows have
     # taught the model what a gap in that column means.
     examples = np.array([column.missing * column.flagged for column in encoder.used])
-    share = np.max(np.isnan(codes) * 10 / (10 + examples) + encoder.unseen(codes), axis=1)[:, None]
-    means += (share * offset)[:, None]
-    variances += (variance + ((1 - share) * offset) ** 2)[:, None]
+    share = np.max(np.isnan(codes) * 10 / (10 + examples) + encoder.unseen(codes), axis=1)
+    share = np.where(encoder.unknown(codes).any(axis=1), share, 1)[:, None, None]
+    means, variances = means + share * offset, variances + ((1 - share) * offset) ** 2
+    if shaped:
+        # Each draw is blurred by its own amount, so that no value between them is unlikely.
+        blur = np.resize(_BLUR, (DRAWS, 1))
+        apart = np.sqrt(1 - blur) * (offsets - offset).take(np.arange(DRAWS), axis=1, mode="wrap")
+        apart -= apart.mean(axis=1, keepdims=True)
+        rest = np.maximum(variance - np.mean(apart**2, axis=1, keepdims=True), 0)
+        means, variance = means + apart, rest * blur / blur.mean()
+    variances = variances + variance
     # A missing category is one of those seen; an unseen one is a further draw like them.
-    variances[encoder.unseen(codes).any(axis=1)] *= 2
+    unseen = encoder.unseen(codes).any(axis=1)
+    variances[unseen] += variances[unseen] + shaped * means[unseen].var(axis=1, keepdims=True)
     return means, np.maximum(variances, 1e-300)
 
 
@@ -73,10 +120,25 @@ def corrections(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Mo
     return (widened[0] - own[0]).mean(axis=1), (widened[1] - own[1]).mean(axis=1)
 
 
-def rows_mixture(
-    posterior: Posterior, encoder: Encoder, codes: np.ndarray, noise: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    means, variances = latent_mixture(posterior, encoder, codes[rows])
+def marginals(
+    posterior: Posterior, encoder: Encoder, codes: np.ndarray, noise: np.ndarray, errors: Any = None
+) -> Marginals:
+    shaped = keeps_shape(posterior, encoder, codes, errors)
+    mixture = functools.partial(_rows_mixture, posterior, encoder, codes, noise, errors, shaped)
+    return Marginals(posterior.likelihoods, mixture, DRAWS if shaped else posterior.components)
+
+
+def _rows_mixture(
+    posterior: Posterior,
+    encoder: Encoder,
+    codes: np.ndarray,
+    noise: np.ndarray,
+    errors: Any,
+    shaped: bool,
+    rows: np.ndarray,
+) -> Moments:
+    errors = None if errors is None else errors[rows]
+    means, variances = latent_mixture(posterior, encoder, codes[rows], errors, shaped)
     variances[..., 0] += noise[rows, None]
     return means, variances
 

@@ -50,12 +50,17 @@ class Regressor(RegressorMixin, Supervised):
             noise_variance: Known noise of each row, in squared target units. Noise common to all
                 rows is learned on top of it.
         """
+        return self._fit(X, y, sample_weight, noise_variance)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, noise_variance: Any, input_variance: Any = None
+    ) -> Self:
         self._check_settings()
         table, Y, weights, noise, names, shape = self._read_rows(
             X, y, sample_weight, noise_variance
         )
         self._refuse_noise_under_a_link(self._part("likelihood"), noise)
-        self._learn(table, Y, weights, noise, names, self._part("likelihood"))
+        self._learn(table, Y, weights, noise, names, self._part("likelihood"), input_variance)
         self.target_shape_ = shape
         return self
 
@@ -97,7 +102,12 @@ class Regressor(RegressorMixin, Supervised):
         return Predictive(outputs, (rows, *self.target_shape_), self.target_names_)
 
     def predict_dist(
-        self, X: Any, *, latent: bool = False, noise_variance: Any = None
+        self,
+        X: Any,
+        *,
+        latent: bool = False,
+        noise_variance: Any = None,
+        input_variance: Any = None,
     ) -> Predictive:
         """The distribution of a new observation at each row.
 
@@ -105,17 +115,25 @@ class Regressor(RegressorMixin, Supervised):
             latent: Leave the noise out, and describe the underlying function, in the target's
                 units: the rate behind a count, or the median of a warped target.
             noise_variance: Known noise of the new rows, as in `fit`.
+            input_variance: Known error of their inputs, as in `GPRegressor.fit`.
         """
-        return self.predict_codes(self._codes(X), latent, noise_variance)
+        codes = self._codes(X)
+        return self.predict_codes(
+            codes, latent, noise_variance, self.encoder_.errors(input_variance, len(codes))
+        )
 
     def predict_codes(
-        self, codes: np.ndarray, latent: bool = False, noise_variance: Any = None
+        self,
+        codes: np.ndarray,
+        latent: bool = False,
+        noise_variance: Any = None,
+        errors: Any = None,
     ) -> Predictive:
         """`predict_dist` for rows that `encoder_` has already read."""
         noise = per_target("noise_variance", noise_variance, (len(codes), len(self.fits_)), 0.0)
         self._refuse_noise_under_a_link(self.fits_[0].posterior.likelihood, noise)
         pairs = zip(self.fits_, noise.T, strict=True)
-        outputs = [self._marginals(fit, codes, known) for fit, known in pairs]
+        outputs = [self._marginals(fit, codes, known, errors) for fit, known in pairs]
         return self._predictive(outputs, len(codes), latent)
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:

@@ -15,7 +15,7 @@ from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.fitting.methods import METHODS
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.estimators.prediction import doubt, rows_mixture
+from stratagp.estimators.prediction import doubt, marginals
 from stratagp.estimators.summary import summarise
 from stratagp.likelihoods import Likelihood
 from stratagp.predictive import Marginals
@@ -71,6 +71,10 @@ class Supervised(Estimator):
         """A hook for what follows the search for parameters."""
         return fit
 
+    def _describes_inputs(self, errors: np.ndarray | None) -> bool:
+        """Whether the method takes each input's variance as well as its mean."""
+        return False
+
     def _part(self, name: str) -> Any:
         given = getattr(self, name, None)
         if name == "likelihood" and isinstance(given, str) and given in likelihoods.BY_NAME:
@@ -91,13 +95,18 @@ class Supervised(Estimator):
         noise: np.ndarray,
         names: tuple[str, ...],
         likelihood: Likelihood,
+        input_variance: Any = None,
     ) -> None:
         check_targets(table, np.where(weights > 0, Y, np.nan), names, likelihood)
         # A kernel that the user wrote is about their columns, so it gets no flags for gaps.
-        flags = getattr(self, "kernel", None) is None
-        encoder, codes = Encoder.learn(table, usable_rows(Y, weights, names), flags)
+        flags, usable = getattr(self, "kernel", None) is None, usable_rows(Y, weights, names)
+        encoder, codes = Encoder.learn(table, usable, flags)
+        encoder, errors = encoder.knowing(codes[usable]), encoder.errors(input_variance, len(codes))
+        more = {} if errors is None else {"errors": errors}
         with self._training() as (seed, progress):
-            fits = self._fit_targets(encoder, codes, likelihood, seed, progress, Y, weights, noise)
+            fits = self._fit_targets(
+                encoder, codes, likelihood, seed, progress, Y, weights, noise, **more
+            )
         self.encoder_, self.fits_, self.target_names_ = encoder, fits, names
         self._remember_rows(codes)
 
@@ -112,6 +121,7 @@ class Supervised(Estimator):
         seed: int,
         progress: Progress,
         *columns: np.ndarray,
+        errors: np.ndarray | None = None,
     ) -> tuple[Fit, ...]:
         inputs = encoder.inputs(codes)
         parts = self._part("kernel"), self._part("mean"), likelihood
@@ -120,20 +130,29 @@ class Supervised(Estimator):
         def fit(y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> Fit:
             merged = functools.partial(merge_rows, inputs, y, weights, likelihood=likelihood)
             problem = Problem(merged(noise), *parts, encoder.positions, *limits, seed, progress)
-            fit = self._fit_target(problem)
-            if fit.takes_known_noise and encoder.unknown(codes).any() and not progress.interrupted:
+            if errors is not None and not likelihood.conjugate:
+                raise ValueError("input_variance needs Gaussian or warped noise")
+            if self._describes_inputs(errors):
+                moments = np.hstack(encoder.moments(codes, 0.0 if errors is None else errors))
+                problem = replace(problem, described=merge_rows(moments, y, weights, noise))
+            fit, uncertain = (
+                self._fit_target(problem),
+                errors is not None or encoder.unknown(codes).any(),
+            )
+            if fit.takes_known_noise and uncertain and not progress.interrupted:
                 # A row with a missing input says less about its target. Told how much less, a
                 # second fit no longer charges that to the noise of the complete rows.
-                noise = noise + doubt(fit.posterior, encoder, codes)[:, 0]
+                noise = noise + doubt(fit.posterior, encoder, codes, errors)[:, 0]
                 problem = replace(problem, rows=merged(noise))
                 fit = METHODS[fit.method](problem, fit.reason)
             return replace(self._finish(problem, fit), missing_targets=int(np.isnan(y).sum()))
 
         return tuple(map(fit, *(each.T for each in columns)))
 
-    def _marginals(self, fit: Fit, codes: np.ndarray, noise: np.ndarray) -> Marginals:
-        mixture = functools.partial(rows_mixture, fit.posterior, self.encoder_, codes, noise)
-        return Marginals(fit.posterior.likelihoods, mixture, fit.posterior.components)
+    def _marginals(
+        self, fit: Fit, codes: np.ndarray, noise: np.ndarray, errors: Any = None
+    ) -> Marginals:
+        return marginals(fit.posterior, self.encoder_, codes, noise, errors)
 
     def _each(self, read: Callable[[Any], Any]) -> Any:
         """A result of the fit; a list of them when there are several targets."""

@@ -2,9 +2,13 @@
 
 from stratagp.models.base import Model, Posterior, ShallowPosterior
 from stratagp.models.deep.doubly_stochastic import DeepGP, DeepPosterior
+from stratagp.models.deep.mahalanobis import Projected
+from stratagp.models.deep.mean_field import MeanFieldGP
+from stratagp.models.latent.gplvm import LatentModel, LatentPosterior
 from stratagp.models.shallow.averaged import AveragedPosterior
 from stratagp.models.shallow.basis import BasisPosterior
 from stratagp.models.shallow.exact import ExactGP, ExactPosterior
+from stratagp.models.shallow.semi_described import SemiDescribedGP
 from stratagp.models.shallow.site_gp import LatentGP, SiteGP
 from stratagp.models.shallow.sparse import SparseGP
 from stratagp.models.shallow.svgp import SVGP
@@ -19,8 +23,13 @@ __all__ = [
     "ExactGP",
     "ExactPosterior",
     "LatentGP",
+    "LatentModel",
+    "LatentPosterior",
+    "MeanFieldGP",
     "Model",
     "Posterior",
+    "Projected",
+    "SemiDescribedGP",
     "ShallowPosterior",
     "SiteGP",
     "SparseGP",

@@ -87,6 +87,29 @@ def _log_det_and_quadratic_jvp(
 
 
 @jax.custom_vjp
+def inverse_summary(C: Square, t: Float[Array, " m"]) -> tuple[Array, Array, Array]:
+    """ln|C|, C⁻¹t and the diagonal of C⁻¹, with one product of matrices on the way back."""
+    return _inverse_summary_forward(C, t)[0]
+
+
+def _inverse_summary_forward(C: Square, t: Array) -> tuple[Any, Any]:
+    W = inverse_root(C)
+    inverse = W.T @ W
+    alpha = inverse @ t
+    return (-2 * jnp.sum(jnp.log(jnp.diagonal(W))), alpha, jnp.diagonal(inverse)), (inverse, alpha)
+
+
+def _inverse_summary_backward(saved: Any, bar: Any) -> tuple[Array, Array]:
+    inverse, alpha = saved
+    t_bar = inverse @ bar[1]
+    outer = jnp.outer(t_bar, alpha)
+    return bar[0] * inverse - (outer + outer.T) / 2 - (inverse * bar[2]) @ inverse, t_bar
+
+
+inverse_summary.defvjp(_inverse_summary_forward, _inverse_summary_backward)
+
+
+@jax.custom_vjp
 def column_quadratics(C: Square, K: Float[Array, "m n"]) -> Float[Array, " n"]:
     """kᵀCk for each column k. C is symmetric, so the way back takes one product and not two."""
     return jnp.sum(K * (C @ K), axis=0)

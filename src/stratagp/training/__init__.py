@@ -4,6 +4,7 @@ from stratagp.training.alternating import alternate
 from stratagp.training.minibatch import Minibatch, MinibatchState
 from stratagp.training.progress import FitError, Progress, Trained
 from stratagp.training.quasi_newton import descend, quasi_newton
+from stratagp.training.scaled import scaled_quasi_newton
 
 __all__ = [
     "FitError",
@@ -14,4 +15,5 @@ __all__ = [
     "alternate",
     "descend",
     "quasi_newton",
+    "scaled_quasi_newton",
 ]

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from stratagp.data import Data
 from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
-from stratagp.parameters import Gaussian, Role, free_parameters, move
+from stratagp.parameters import Gaussian, Role, free_parameters, map_parameters, move
 from stratagp.training.natural import natural_moments, natural_step, with_natural_moments
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
 
 _GLOBAL: tuple[Role] = ("global",)
+_LOCAL: tuple[Role] = ("local",)
 ROUND = 100  # steps in one compiled call
 
 
@@ -33,12 +35,26 @@ class MinibatchState(NamedTuple):
     steps: Any  # of the global parameters, from `start`
     moments: list[Gaussian]
     optimiser: Any
+    local: Any  # the steps of the local parameters
     seed: int
     losses: tuple[float, ...]  # mean loss a row in each round so far
 
     @property
     def parameters(self) -> Any:
-        return with_natural_moments(move(self.start, self.steps, _GLOBAL), self.moments)
+        return _moved(self.start, self.steps, self.moments, self.local)
+
+
+def _moved(start: T, steps: list[Array], moments: list[Gaussian], local: list[Array]) -> T:
+    return with_natural_moments(move(move(start, steps, _GLOBAL), local, _LOCAL), moments)
+
+
+def take_local(tree: T, rows: Any) -> T:
+    """The same tree with only these rows of its local parameters."""
+
+    def take(array: Any) -> Any:
+        return array.take(rows, axis=0, mode="clip") if array.ndim == 2 else array
+
+    return map_parameters(lambda p: jax.tree.map(take, p) if p.role == "local" else p, tree)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -54,23 +70,37 @@ def _round(
     rates: Array,
     seed: Array,
 ) -> tuple[Any, Array]:
-    def batch_loss(steps: list[Array], moments: list[Gaussian], batch: Data, key: Array) -> Array:
-        return loss(with_natural_moments(move(start, steps, _GLOBAL), moments), batch, key)
-
     def step(carry: Any, inputs: tuple[Array, Array, Array]) -> tuple[Any, Array]:
-        (steps, moments, inner), (key, chosen, (rate, natural_rate)) = carry, inputs
-        batch = data
+        (steps, moments, inner, local), (key, chosen, (rate, natural_rate, local_rate)) = (
+            carry,
+            inputs,
+        )
+        batch, scale = data, jnp.ones(())
         if batch_size < len(data):
-            batch = data.take(chosen)
-            batch = replace(batch, weights=batch.weights * (rows / batch_size))
-        value, (slope, slopes) = jax.value_and_grad(batch_loss, (0, 1))(steps, moments, batch, key)
+            batch, scale = data.take(chosen), rows / batch_size
+            batch = replace(batch, weights=batch.weights * scale)
+        else:
+            chosen = jnp.arange(len(data))
+
+        def batch_loss(*moves: Any) -> Array:
+            return loss(_moved(take_local(start, chosen), *moves), batch, key)
+
+        own = [each.take(chosen, axis=0, mode="clip") for each in local]
+        value, (slope, slopes, pulls) = jax.value_and_grad(batch_loss, (0, 1, 2))(
+            steps, moments, own
+        )
+        # Plain steps, since momentum would keep moving the rows that are not in the batch.
+        local = [
+            each.at[chosen].add(-local_rate * (pull / scale).clip(-3, 3), mode="drop")
+            for each, pull in zip(local, pulls, strict=True)
+        ]
         direction, inner = optimiser.update(slope, inner, steps)
         moments = [natural_step(*pair, natural_rate) for pair in zip(moments, slopes, strict=True)]
         steps = [s - rate * d for s, d in zip(steps, direction, strict=True)]
         steps = [
             s if ends is None else s.clip(*ends) for s, ends in zip(steps, limits, strict=True)
         ]
-        return (steps, moments, inner), value
+        return (steps, moments, inner, local), value
 
     keys = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"), ROUND + 1)
     chosen = (jax.random.uniform(keys[0], (ROUND, batch_size)) * rows).astype(int)
@@ -85,6 +115,7 @@ class Minibatch:
         batch_size: Rows a step; smaller data are used whole.
         rate: Multiplies the optimiser's direction.
         natural_rate: The share of the way to their optimum that natural parameters move a step.
+        local_rate: Multiplies the slope of a row's own parameters, when the row is in the batch.
         optimiser: An optax transformation without a learning rate; Adam by default.
         tolerance: The loss is level once 1,000 steps change it by under this many nats a row.
         max_steps: A ceiling, the falling rate included.
@@ -96,13 +127,19 @@ class Minibatch:
     optimiser: Any = field(default_factory=_adam, repr=False)
     tolerance: float = 0.01
     max_steps: int = 10_000
+    local_rate: float = 0.2
 
     def start(self, parameters: Any, seed: int = 0) -> MinibatchState:
         parameters = to_numpy(parameters)
-        steps = [np.zeros(each.value.shape) for each in free_parameters(parameters, _GLOBAL)]
+        steps, local = (
+            [np.zeros(each.value.shape) for each in free_parameters(parameters, role)]
+            for role in (_GLOBAL, _LOCAL)
+        )
         with precision():
             inner = to_numpy(jax.jit(self.optimiser.init)(steps))
-        return MinibatchState(parameters, steps, natural_moments(parameters), inner, seed, ())
+        return MinibatchState(
+            parameters, steps, natural_moments(parameters), inner, local, seed, ()
+        )
 
     def advance(
         self, loss: Loss, state: MinibatchState, data: Data, pace: Any = 1.0
@@ -114,14 +151,15 @@ class Minibatch:
         seed = np.array([state.seed, len(state.losses)], np.uint32)
         # A round that fails is taken again with shorter steps.
         for caution in (1.0, 0.1, 0.01):
-            rates = np.outer(caution * pace * np.ones(ROUND), (self.rate, self.natural_rate))
+            usual = self.rate, self.natural_rate, self.local_rate
+            rates = np.outer(caution * pace * np.ones(ROUND), usual)
             fixed = loss, self.optimiser, self.batch_size, state.start
             with precision(), one_blas_thread:
-                result = _round(*fixed, state[1:4], limits, padded, len(data), rates, seed)
-                (steps, moments, inner), values = result = to_numpy(result)
+                result = _round(*fixed, state[1:5], limits, padded, len(data), rates, seed)
+                (steps, moments, inner, local), values = result = to_numpy(result)
             if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result)):
                 losses = (*state.losses, float(values.mean() / total))
-                return MinibatchState(state.start, steps, moments, inner, state.seed, losses)
+                return MinibatchState(state.start, steps, moments, inner, local, state.seed, losses)
         raise FitError
 
     def has_levelled_off(self, state: MinibatchState) -> bool:

@@ -1,4 +1,4 @@
-"""Building and fitting the doubly stochastic deep GP."""
+"""Building and fitting the deep GP."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stratagp import means
+from stratagp.estimators.fitting.collapsed import fit_mean_field
 from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.estimators.fitting.variational import output_layer, train
@@ -33,11 +34,16 @@ class Architecture:
     width: int | None
     input_skip: bool
     first_kernel: Kernel | None
+    inference: str
 
     @staticmethod
     def of(settings: Any) -> "Architecture":
         return Architecture(
-            settings.depth, settings.width, bool(settings.input_skip), settings.kernel
+            settings.depth,
+            settings.width,
+            bool(settings.input_skip),
+            settings.kernel,
+            getattr(settings, "inference", "doubly_stochastic"),
         )
 
 
@@ -84,6 +90,16 @@ def fit_doubly_stochastic(problem: Problem, plan: Architecture) -> Fit:
     return train(problem, model, trainer, "doubly_stochastic", reason)
 
 
+def _fit_mean_field(problem: Problem, plan: Architecture) -> Fit:
+    if plan.input_skip or plan.depth < 2:
+        raise ValueError("inference='mean_field' needs a depth of 2 or more, and no input_skip")
+    first = plan.first_kernel or hidden_kernel(problem.data.X.shape[1])
+    return fit_mean_field(problem, plan.depth, plan.width, first)
+
+
+INFERENCES = {"doubly_stochastic": fit_doubly_stochastic, "mean_field": _fit_mean_field}
+
+
 def needed_lead(rows: int) -> float:
     """Nats a row by which the deep bound must lead; on few rows bounds foretell scores poorly."""
     return 5 / rows**0.5 - 0.04
@@ -94,12 +110,12 @@ def fit_deep(problem: Problem, plan: Architecture, fallback: bool) -> Fit:
     problem.refuse_known_noise()
     rows = len(problem.data)
     if not fallback:
-        return fit_doubly_stochastic(problem, plan)
+        return INFERENCES[plan.inference](problem, plan)
     shallow = fit_shallow(problem)
     if rows < _FEWEST_ROWS or problem.progress.interrupted:
         why = "interrupted" if problem.progress.interrupted else f"under {_FEWEST_ROWS} rows"
         return replace(shallow, reason=f"one layer was kept: {why}")
-    deep = fit_doubly_stochastic(problem, plan)
+    deep = INFERENCES[plan.inference](problem, plan)
     lead = (deep.objective - shallow.objective) / problem.data.weights.sum()
     if lead >= needed_lead(rows):
         return replace(deep, reason=f"{deep.reason}; bound {lead:+.3f} a row against one layer")

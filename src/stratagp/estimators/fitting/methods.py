@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Callable
 
+from stratagp.estimators.fitting.collapsed import MAX_ROWS, fit_semi_described
 from stratagp.estimators.fitting.exact import fit_exact
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.sites import fit_sites
 from stratagp.estimators.fitting.sparse import fit_sparse
 from stratagp.estimators.fitting.variational import fit_svgp
 from stratagp.likelihoods import Bernoulli
+from stratagp.means import Constant, Zero
 
 METHODS: dict[str, Callable[[Problem, str], Fit]] = {
     "exact": fit_exact,
@@ -16,6 +18,7 @@ METHODS: dict[str, Callable[[Problem, str], Fit]] = {
     "variational": fit_sites,
     "ep": functools.partial(fit_sites, ep=True),
     "svgp": fit_svgp,
+    "semi_described": fit_semi_described,
 }
 EXACT_ROWS = 5000
 SITE_ROWS = 200_000
@@ -32,6 +35,8 @@ def choose_method(problem: Problem, method: str = "auto") -> tuple[str, str]:
         if isinstance(problem.likelihood, Bernoulli):
             return "ep", "two classes"
         return "variational", "the likelihood is not Gaussian"
+    if problem.described and rows <= MAX_ROWS and isinstance(problem.mean, Constant | Zero):
+        return "semi_described", "the inputs have known errors"
     if problem.n_inducing is not None and problem.n_inducing < rows:
         return "sparse", "n_inducing was given"
     if rows <= EXACT_ROWS:

@@ -59,6 +59,7 @@ class Problem:
     seed: int
     progress: Progress
     given_scales: Scales | None = None
+    described: MergedRows | None = None  # the rows with their inputs' variances after the means
 
     @property
     def data(self) -> Data:

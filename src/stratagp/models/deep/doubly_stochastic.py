@@ -65,11 +65,8 @@ class DeepGP(Model):
     @formula
     def condition(self, data: Data | None = None) -> "DeepPosterior":
         """q(u) already holds what training learned from the data."""
-        width = sum(layer.q.mean.shape[1] for layer in self.layers[:-1])
-        # Narrow layers model jumps, where the far tails of a hidden value decide the side.
-        points = normal_points(128 if width <= 2 else 32, width) if width else np.zeros((1, 0))
         processes = tuple(layer.condition() for layer in self.layers)
-        return DeepPosterior(self.likelihood, processes, points, self.input_skip)
+        return DeepPosterior.of(self.likelihood, processes, self.input_skip)
 
 
 @register
@@ -77,6 +74,13 @@ class DeepPosterior(Posterior):
     layers: tuple[Any, ...]  # each a Process; the last may be a ParallelProcess
     points: Any  # (components, hidden widths): noise shared by all rows, so none affects another
     input_skip: bool = eqx.field(static=True)
+
+    @staticmethod
+    def of(likelihood: Likelihood, layers: tuple[Any, ...], skip: bool = False) -> "DeepPosterior":
+        width = sum(len(layer.pattern) for layer in layers[:-1])
+        # Narrow layers model jumps, where the far tails of a hidden value decide the side.
+        points = normal_points(128 if width <= 2 else 32, width) if width else np.zeros((1, 0))
+        return DeepPosterior(likelihood, layers, points, skip)
 
     def describe(self) -> dict[str, Any]:
         *hidden, top = self.layers

@@ -1,0 +1,1 @@
+"""Estimators with latent inputs, and how they are started, trained and applied to new rows."""

@@ -1,0 +1,320 @@
+"""What the latent estimators share: reading views, and beliefs about rows in the user's terms."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from stratagp.estimators.base import Estimator, check_count
+from stratagp.estimators.latent.fitting import LatentFit, fit_latent
+from stratagp.estimators.latent.inference import in_chunks, infer_piece, infer_rows, take
+from stratagp.estimators.latent.start import LatentProblem
+from stratagp.estimators.latent.timeline import Timeline, follow
+from stratagp.estimators.latent.view import View
+from stratagp.estimators.summary import unused_columns
+from stratagp.kernels import RBF, Kernel
+from stratagp.layers import Normals, Recognition
+from stratagp.layers.rules import choose_rule
+from stratagp.models.latent.gplvm import LatentPosterior, Latents
+from stratagp.numerics.scope import compiled, precision
+
+MAX_DIMENSIONS = 100
+MAX_FRAMES = 20_000
+STARTS = 8  # for a row with gaps, which may have several explanations
+
+
+@compiled
+def _recognise(posterior: LatentPosterior, Y: Any, networks: Any) -> Latents:
+    return jax.tree.map(lambda net: net(Y), networks, is_leaf=lambda n: isinstance(n, Recognition))
+
+
+def _put(whole: Any, rows: np.ndarray, part: Any) -> None:
+    for to, values in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+        to[rows] = values
+
+
+class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    choices: ClassVar[dict[str, Sequence[str]]] = {
+        "scale": ("auto", "columns", "common"),
+        "method": ("auto", "collapsed", "minibatch"),
+    }
+    views_: tuple[View, ...]
+    fit_: LatentFit
+
+    def _part(self, name: str) -> Any:
+        given = getattr(self, name)
+        return RBF() if name == "kernel" and given is None else given
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        settings = self.get_params(deep=False)
+        check_count("n_components", settings["n_components"], MAX_DIMENSIONS)
+        check_count("n_inducing", settings["n_inducing"], 1000)
+        for name in ("kernel", "dynamics"):
+            if not isinstance(kernel := settings.get(name), Kernel | None):
+                raise ValueError(
+                    f"{name} must be a kernel such as stratagp.kernels.RBF(), not {kernel!r}"
+                )
+        choose_rule(settings["rule"], RBF(), 1)
+
+    def _learn(
+        self, tables: Sequence[Any], depth: int | None = 1, prune: bool = False, when: Any = None
+    ) -> None:
+        """`when` holds the rows' times and sequences, for a dynamical model."""
+        self._check_settings()
+        get = self.get_params(deep=False).get
+        views, Ys = zip(*(View.learn(table, get("scale")) for table in tables), strict=True)
+        if len(rows := {len(Y) for Y in Ys}) > 1:
+            raise ValueError(f"the views must have the same rows, but have {[len(Y) for Y in Ys]}")
+        used = ~np.isnan(np.hstack(Ys)).all(axis=1)
+        if used.sum() < 2:
+            raise ValueError(f"a latent space needs 2 rows with values; got {used.sum()} sample")
+        timeline = Timeline.of(len(used), *when) if when else None
+        if timeline and max(rows) > MAX_FRAMES:
+            raise ValueError(
+                f"{max(rows):,} frames are over the limit of {MAX_FRAMES:,}; thin them out"
+            )
+        with self._training() as (seed, progress):
+            settings = get("n_components"), get("kernel"), get("rule"), get("bayesian", True)
+            limits = get("n_inducing"), get("max_iter"), seed, progress
+            dynamics = timeline and timeline.take(used), get("dynamics")
+            problem = LatentProblem([Y[used] for Y in Ys], *settings, *limits, *dynamics)
+            fit = fit_latent(
+                problem, depth, prune, get("method", "auto"), get("recognition", False)
+            )
+        stretch = sum(view.log_stretch(Y).sum() for view, Y in zip(views, Ys, strict=True))
+        self.views_, self.fit_, self.log_stretch_ = views, fit, float(stretch)
+        self.used_rows_, self.timeline_ = used, timeline
+
+    @property
+    def encoder_(self) -> Any:  # type: ignore[override]
+        return self.views_[0].encoder
+
+    @property
+    def method_(self) -> str:
+        return self.fit_.method
+
+    @property
+    def posterior_(self) -> LatentPosterior:
+        """The core posterior, which deals in standardised columns and unsorted dimensions."""
+        return self.fit_.posterior
+
+    @property
+    def objective_(self) -> float:
+        """The bound on the log evidence, in the data's units."""
+        return self.fit_.objective - self.log_stretch_
+
+    @property
+    def n_iter_(self) -> int:
+        return self.fit_.steps
+
+    def _order(self, layer: int = 0) -> np.ndarray:
+        """A layer's dimensions, most relevant first."""
+        check_is_fitted(self)
+        if layer not in range(depth := len(self.fit_.relevance[0])):
+            raise ValueError(f"layer must be from 0, the top, to {depth - 1}, not {layer!r}")
+        views = self.fit_.relevance[: 1 if layer else None]
+        return np.argsort(-np.max([view[layer] for view in views], axis=0), kind="stable")
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.fit_.top.mean.shape[1]
+
+    @property
+    def relevance_(self) -> np.ndarray:
+        """How far a standardised column moves, for one standard deviation of each dimension."""
+        return self.fit_.relevance[0][0][self._order()]
+
+    @property
+    def n_active_(self) -> int:
+        """The number of dimensions in use."""
+        return int(np.any([self.fit_.active(v, 0) for v in range(len(self.views_))], axis=0).sum())
+
+    def _training_rows(self) -> Normals:
+        shape = len(self.used_rows_), self._n_features_out
+        x = Normals(np.zeros(shape), np.ones(shape))
+        if self.timeline_ and not self.used_rows_.all():
+            x = self._follow(self.timeline_, self.fit_.motion.timeline, self.fit_.motion.sites)
+        _put(x, self.used_rows_, self.fit_.top)
+        return x
+
+    @property
+    def embedding_(self) -> np.ndarray:
+        """The latent means of the training rows."""
+        return self._shown(self._training_rows(), False)
+
+    @property
+    def embedding_std_(self) -> np.ndarray:
+        return self._shown(self._training_rows(), True)[1]
+
+    def _shown(self, x: Normals, return_std: bool, layer: int = 0) -> Any:
+        order, bayesian = self._order(layer), getattr(self, "bayesian", True)
+        mean, std = x.mean[:, order], np.sqrt(x.variance[:, order]) * bayesian
+        return (mean, std) if return_std else mean
+
+    def _given(self, Z: Any, std: Any = None, layer: int = 0) -> Normals:
+        """The user's latent values, in the model's order."""
+        order, Z = self._order(layer), check_array(Z, dtype=float, input_name="Z")
+        if Z.shape[1] != len(order):
+            raise ValueError(
+                f"Z has {Z.shape[1]} columns, but the layer has {len(order)} dimensions"
+            )
+        std = np.broadcast_to(np.asarray(0.0 if std is None else std, float), Z.shape)
+        if not np.all(np.isfinite(std) & (std >= 0)):
+            raise ValueError("std must be finite and not negative")
+        return Normals(Z.clip(-1e6, 1e6), std.clip(0, 1e6) ** 2).take(np.s_[:, np.argsort(order)])
+
+    def _read(self, tables: Sequence[Any]) -> np.ndarray:
+        """All views side by side. One that is None counts as missing."""
+        check_is_fitted(self)
+        pairs, name = list(zip(self.views_, tables, strict=True)), type(self).__name__
+        Ys = [None if table is None else view.read(table, name) for view, table in pairs]
+        if len(rows := {len(Y) for Y in Ys if Y is not None}) != 1:
+            raise ValueError(f"give one view or more, with the same rows; got {sorted(rows)} rows")
+        blank = (np.full((*rows, view.varies.sum()), np.nan) for view in self.views_)
+        return np.hstack([none if Y is None else Y for Y, none in zip(Ys, blank, strict=True)])
+
+    def _descend(self, x: Normals) -> Latents:
+        if len(self.posterior_.views[0]) == 1:
+            return x, [[] for _ in self.views_]
+        return in_chunks(self.posterior_, LatentPosterior.descend, x)
+
+    def _prior(self, rows: int) -> Latents:
+        shape = rows, self._n_features_out
+        return self._descend(Normals(np.zeros(shape), np.ones(shape)))
+
+    def _explanations(self, Y: np.ndarray, starts: int) -> tuple[Latents, np.ndarray]:
+        latents, bounds = infer_rows(self.posterior_, self.fit_.anchors, Y, starts)
+        if not np.isfinite(bounds).all():
+            raise ValueError("some rows have no finite bound under this kernel and rule")
+        return latents, bounds
+
+    def _best(self, Y: np.ndarray) -> tuple[Latents, np.ndarray]:
+        """Each row's best beliefs, and its bound."""
+        gaps, bounds = np.isnan(Y), np.zeros(len(Y))
+        latents = self._prior(len(Y))
+        for rows, starts in (
+            (~gaps.any(axis=1), 1),
+            (gaps.any(axis=1) & ~gaps.all(axis=1), STARTS),
+        ):
+            if rows.any():
+                found, scores = self._explanations(Y[rows], starts)
+                _put(latents, rows, take(found, (scores.argmax(axis=0), np.arange(rows.sum()))))
+                bounds[rows] = scores.max(axis=0)
+        return latents, bounds
+
+    def _infer(self, Y: np.ndarray, when: Any = None) -> Latents:
+        with precision():
+            if self.timeline_:
+                return self._infer_sequences(Y, Timeline.of(len(Y), *when))
+            if self.fit_.networks is None:
+                return self._best(Y)[0]
+            gaps, networks = np.isnan(Y).any(axis=1), jax.device_put(self.fit_.networks)
+            latents = in_chunks(
+                self.posterior_, lambda p, Y: _recognise(p, Y, networks), np.nan_to_num(Y)
+            )
+            if gaps.any():
+                _put(latents, gaps, self._best(Y[gaps])[0])
+            return latents
+
+    def _follow(self, wanted: Timeline, known: Timeline, sites: Normals) -> Normals:
+        x = Normals(*np.zeros((2, len(wanted.time), self._n_features_out)))
+        for rows in wanted.sequences():
+            own = np.flatnonzero(
+                np.array(known.labels)[known.sequence] == wanted.labels[wanted.sequence[rows[0]]]
+            )
+            _put(
+                x,
+                rows,
+                follow(
+                    self.fit_.motion.kernel, known.time[own], sites.take(own), wanted.time[rows]
+                ),
+            )
+        return x
+
+    def _infer_sequences(self, Y: np.ndarray, timeline: Timeline) -> Latents:
+        seen, fit = np.flatnonzero(~np.isnan(Y).all(axis=1)), self.fit_
+        known, found = timeline.take(seen), self._prior(len(Y))
+        for piece in known.pieces() if len(seen) else ():
+            given = fit.motion.kernel, known.time[piece], Y[seen[piece]]
+            _put(found, seen[piece], infer_piece(fit.posterior, fit.anchors, *given))
+        return self._follow(timeline, known, found[0].take(seen)), found[1]
+
+    def _decode(self, latents: Latents, Y: np.ndarray) -> Normals:
+        f = in_chunks(self.posterior_, LatentPosterior.complete, latents, Y)
+        return Normals(f.mean, f.variance + self.fit_.noise)
+
+    def _complete(self, Y: np.ndarray, when: Any = None) -> list[Normals]:
+        """Each view's cells in the rows that have gaps, given the rest; zeros in the others."""
+        found, gaps = Normals(*np.zeros((2, *Y.shape))), np.isnan(Y).any(axis=1)
+        with precision():
+            if self.timeline_:
+                found = self._decode(self._infer(Y, when), Y)
+            elif gaps.any():
+                latents, bounds = self._explanations(Y[gaps], STARTS)
+                each = [self._decode(take(latents, at), Y[gaps]) for at in range(len(bounds))]
+                stacked = jax.tree.map(lambda *parts: np.stack(parts), *each)
+                _put(found, gaps, stacked.pooled(softmax(bounds, axis=0)))
+        return self._by_view(found)
+
+    def _by_view(self, y: Normals) -> list[Normals]:
+        return [y.take(np.s_[:, span]) for span in self.posterior_.spans]
+
+    def _generate(self, x: Normals, layer: int = 0) -> list[tuple[Any, Any]]:
+        """Each view's values and standard deviations, from latent values of one layer."""
+        check_is_fitted(self)
+        lower = LatentPosterior(tuple(view[layer:] for view in self.posterior_.views))
+        with precision():
+            f = in_chunks(lower, LatentPosterior.generate, x)
+        parts = self._by_view(Normals(f.mean, f.variance + self.fit_.noise))
+        return [view.tables(part) for view, part in zip(self.views_, parts, strict=True)]
+
+    def _sample(self, n_samples: int, layer: int, random_state: Any) -> list[Any]:
+        check_count("n_samples", n_samples, 10**6, optional=False)
+        rng, width = check_random_state(random_state), len(self._order(layer))
+        if layer == 0:
+            top = rng.normal(size=(n_samples, width))
+        else:
+            x = self.fit_.anchors.latents[1][0][layer - 1]
+            x = x.take(rng.randint(len(x.mean), size=n_samples))
+            top = rng.normal(x.mean, np.sqrt(x.variance))
+        tables = []
+        for view, decoders, span in zip(
+            self.views_, self.posterior_.views, self.posterior_.spans, strict=True
+        ):
+            values = top
+            for decoder in decoders[layer:]:
+                with precision():
+                    mean, variance = in_chunks(decoder, lambda d, X: d.process.marginals(X), values)
+                last = decoder is decoders[-1]
+                noise = self.fit_.noise[span] if last else decoder.likelihood.variance
+                values = rng.normal(mean, np.sqrt(variance + noise))
+            tables.append(view.tables(Normals(values, 0 * values))[0])
+        return tables
+
+    def summary(self) -> str:
+        """What was fitted and what it learned, in words."""
+        check_is_fitted(self)
+        fit, first = self.fit_, self.posterior_.views[0][0]
+        lines = [
+            f"{type(self).__name__} of {self.used_rows_.sum():,} rows",
+            f"  Method:     {fit.method}, {len(first.Z)} inducing points, rule {first.rule!r}",
+            f"  Training:   {fit.status} after {fit.steps:,} steps, objective {self.objective_:.6g}",
+            *([f"  Dynamics:   {fit.motion.kernel!r}"] if fit.motion else []),
+        ]
+        for at, (view, decoders) in enumerate(zip(self.views_, self.posterior_.views, strict=True)):
+            for layer, decoder in enumerate(decoders):
+                relevance, active = fit.relevance[at][layer], fit.active(at, layer)
+                order = np.argsort(-relevance) if layer else self._order()
+                lines += [
+                    f"  {f'View {at}, layer' if len(self.views_) > 1 else 'Layer'} {layer}: {active.sum()} of {len(active)} dimensions in use, "
+                    f"noise variance {decoder.likelihood.variance:.3g}",
+                    f"    relevance {' '.join(f'{each:.2f}' for each in relevance[order])}",
+                ]
+            lines += unused_columns(view.encoder)
+        return "\n".join(lines)
