@@ -10,7 +10,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import problems
+from benchmarks import latent_data, problems
 
 
 def _library(name):
@@ -19,7 +19,10 @@ def _library(name):
 
 def step(library, name):
     """Best warm time of one evaluation, under the better of one BLAS thread and all of them."""
-    run = _library(library).step(name.split("-")[0], *problems.step_data(name))
+    if name == "latent":
+        run = _library(library).latent_step(*latent_data.oil_start())
+    else:
+        run = _library(library).step(name.split("-")[0], *problems.step_data(name))
     start = time.perf_counter()
     objective = float(np.sum(run()))
     cold, times = time.perf_counter() - start, []
@@ -57,6 +60,14 @@ def peer_classify(library, name, goal, allowance):
     with contextlib.suppress(problems.OutOfTimeError):
         trace.record(peer.classify(scale(X), y, trace))
     return {"trace": trace.points}
+
+
+def peer_oil(library):
+    peer, start = _library(library), latent_data.oil_start()
+    began = time.perf_counter()
+    Z, relevance = peer.latent_fit(*start)
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds} | latent_data.oil_scores(Z, relevance, latent_data.oil()[1])
 
 
 def peer_turbine(library):

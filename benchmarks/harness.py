@@ -2,8 +2,10 @@
 
 import json
 import os
+import queue
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -37,7 +39,7 @@ def interpreter(library):
     return folder / "bin" / "python"
 
 
-def cell(library, *arguments, platform="cpu"):
+def cell(library, *arguments, platform="cpu", core=None):
     arguments = [str(each) for each in arguments]
     path = RESULTS / f"{'_'.join(arguments + [platform] * (platform != 'cpu'))}.json"
     if not path.exists():
@@ -46,9 +48,28 @@ def cell(library, *arguments, platform="cpu"):
         environment = {name: value for name, value in os.environ.items() if name not in pinned}
         environment["JAX_PLATFORMS"] = platform
         command = [interpreter(library), "-m", "benchmarks.cell", *arguments]
+        if core is not None:
+            command = ["taskset", "-c", str(core), *command]
         done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
         RESULTS.mkdir(exist_ok=True)
         path.write_text(done.stdout.splitlines()[-1])
     return json.loads(path.read_text())
+
+
+def on_one_core_each(cells):
+    """Our own cells side by side, by name. For scores: their times are those of one core."""
+    cores = queue.SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        cores.put(core)
+
+    def run(arguments):
+        core = cores.get()
+        try:
+            return cell("stratagp", *arguments, core=core)
+        finally:
+            cores.put(core)
+
+    with ThreadPoolExecutor(cores.qsize()) as pool:
+        return dict(zip(cells, pool.map(run, cells.values()), strict=True))

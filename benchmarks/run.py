@@ -9,13 +9,14 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks.suites import regression, structure
+from benchmarks.suites import latent, regression, structure
 
 SUITES = [
     *(regression.steps, regression.fits, regression.accuracy, regression.calibration),
     *(regression.scale, structure.classification, structure.noise, structure.turbine),
     *(structure.kriging, structure.series, structure.covariance, structure.demonstrations),
-    *(structure.hyperparameters, structure.growth),
+    *(structure.hyperparameters, structure.growth, latent.latent_speed, latent.rules),
+    *(latent.discovery, latent.pictures, latent.views, latent.partial, latent.collapsed_deep),
 ]
 
 

@@ -61,8 +61,11 @@ def step(method, X, y, Z):
         update = _adam(svgp if method == "svgp" else _deep(len(X), Z))
         X, y = tf.constant(X), tf.constant(y)
         return lambda: update(X, y).numpy()
-    model = _shallow(gpflow.kernels.Matern52 if method == "exact" else gpflow.kernels.RBF, X, y, Z)
+    kind = gpflow.kernels.Matern52 if method == "exact" else gpflow.kernels.RBF
+    return _evaluation(_shallow(kind, X, y, Z))
 
+
+def _evaluation(model):
     @tf.function
     def evaluate():
         with tf.GradientTape() as tape:
@@ -119,3 +122,21 @@ def classify(X, y, trace):
         loss, model.trainable_variables, step_callback=lambda *_: trace.tick(predict)
     )
     return predict
+
+
+def _latent(Y, X, Z):
+    kernel = gpflow.kernels.RBF(lengthscales=np.ones(X.shape[1]))
+    model = gpflow.models.BayesianGPLVM(Y, X, np.full(X.shape, 0.5), kernel, inducing_variable=Z)
+    model.likelihood.variance.assign(0.01)
+    return model
+
+
+def latent_step(Y, X, Z):
+    return _evaluation(_latent(Y, X, Z))
+
+
+def latent_fit(Y, X, Z):
+    model = _latent(Y, X, Z)
+    variables = model.trainable_variables
+    gpflow.optimizers.Scipy().minimize(model.training_loss, variables, options={"maxiter": 1000})
+    return model.X_data_mean.numpy(), 1 / model.kernel.lengthscales.numpy()

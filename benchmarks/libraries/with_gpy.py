@@ -17,7 +17,17 @@ def _model(kind, X, y, Z):
 
 
 def step(method, X, y, Z):
-    model = _model(GPy.kern.Matern52 if method == "exact" else GPy.kern.RBF, X, y, Z)
+    return _evaluation(_model(GPy.kern.Matern52 if method == "exact" else GPy.kern.RBF, X, y, Z))
+
+
+def latent_step(Y, X, Z):
+    kernel, variance = GPy.kern.RBF(X.shape[1], ARD=True), np.full(X.shape, 0.5)
+    model = GPy.models.BayesianGPLVM(Y, X.shape[1], X, variance, "PCA", len(Z), Z, kernel)
+    model.likelihood.variance = 0.01
+    return _evaluation(model)
+
+
+def _evaluation(model):
     start = model.optimizer_array.copy()
     return lambda: model._objective_grads(start)[0]
 

@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import psutil
 
@@ -22,6 +23,23 @@ ESTIMATORS = {
     "deep": lambda: sg.DeepGPRegressor(),
     "deep_only": lambda: sg.DeepGPRegressor(fallback=False),
 }
+
+
+def latent_step(Y, X, Z):
+    kernel = sg.kernels.RBF(sg.Parameter(np.ones(X.shape[1])), sg.Parameter(1.0))
+    noise = sg.likelihoods.Gaussian(sg.Parameter(0.01))
+    layer = sg.layers.Mapping(kernel, InducingPoints(sg.Parameter(Z, unit=1)), noise)
+    top = sg.layers.Free.at(sg.layers.Normals(X, np.full(X.shape, 0.5)))
+    model = sg.models.LatentModel(top, (sg.layers.Stack((layer,)),), (Y.shape[1],))
+    steps = np.zeros(step_limits(model).shape[1])
+    with sg.precision():
+        given = jax.device_put((model, sg.Data.of(X[:, :0], Y)))
+
+    def run():
+        with sg.precision():
+            return np.asarray(loss_and_gradient(sg.models.LatentModel.loss, steps, *given)[0])
+
+    return run
 
 
 def step(method, X, y, Z):

@@ -24,18 +24,19 @@ _HOMES = {
     "Cokriging": "estimators.cokriging",
     "Data": "data",
     "DeepGPClassifier": "estimators.gp_classifier",
-    "DeepGPRegressor": "estimators.deep_gp_regressor",
     "DeepGPLVM": "estimators.latent.gplvm",
+    "DeepGPRegressor": "estimators.deep_gp_regressor",
     "DynamicalGPLVM": "estimators.latent.dynamical",
-    "GPLVM": "estimators.latent.gplvm",
-    "MRD": "estimators.latent.mrd",
-    "MahalanobisGPRegressor": "estimators.mahalanobis_regressor",
     "GPClassifier": "estimators.gp_classifier",
+    "GPLVM": "estimators.latent.gplvm",
     "GPRegressor": "estimators.gp_regressor",
     "GaussianMixtureRegressor": "estimators.mixture_regressor",
+    "MRD": "estimators.latent.mrd",
+    "MahalanobisGPRegressor": "estimators.mahalanobis_regressor",
     "Parameter": "parameters",
     "PowerCurve": "applications.power_curve",
     "Predictive": "predictive",
+    "SemiSupervisedClassifier": "estimators.semi_supervised",
     "WishartProcess": "estimators.wishart_process",
     "load": "estimators.saving",
     "precision": "numerics.scope",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from stratagp.estimators.mahalanobis_regressor import MahalanobisGPRegressor  # noqa: F401
     from stratagp.estimators.mixture_regressor import GaussianMixtureRegressor  # noqa: F401
     from stratagp.estimators.saving import load, save  # noqa: F401
+    from stratagp.estimators.semi_supervised import SemiSupervisedClassifier  # noqa: F401
     from stratagp.estimators.wishart_process import WishartProcess as WishartProcess
     from stratagp.numerics.scope import precision as precision
     from stratagp.parameters import Parameter as Parameter

@@ -1,7 +1,8 @@
 """Parameters, and the flat, unitless vector through which trainers move them."""
 
 import functools
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, replace
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
@@ -219,3 +220,18 @@ def free_names(tree: Any) -> list[str]:
         if _is_free(node, ROLES)
         for index in range(node.value.size)
     ]
+
+
+def stacked(trees: Sequence[T]) -> T:
+    """Trees of one form as one, with a new first axis on each leaf, for `vmap`."""
+
+    def full(parameter: Parameter) -> Parameter:
+        return jax.tree.map(lambda leaf: np.broadcast_to(leaf, parameter.value.shape), parameter)
+
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *(map_parameters(full, t) for t in trees))
+
+
+def unstacked(tree: T) -> list[T]:
+    """The inverse of `stacked`."""
+    count = len(jax.tree.leaves(tree)[0])
+    return [jax.tree.map(operator.itemgetter(index), tree) for index in range(count)]

@@ -20,7 +20,8 @@ class MahalanobisGPRegressor(Regressor):
         n_components: Dimensions of the projection; those not needed switch off. Default: as many
             as the inputs, up to 16.
         likelihood: "gaussian", "warped", or such a `Likelihood`.
-        n_inducing: Inducing points of the output layer. Default: 128, or 40 for each of 1 to 3.
+        n_inducing: Inducing points of the output layer. Default: 100, or 40 for each of 1 or 2
+            dimensions.
         max_iter: A ceiling on the steps of each stage of training, which also stops by itself.
         random_state: Seeds subsets and inducing points.
     """

@@ -1,5 +1,6 @@
 """Inducing points and what is built on them: statistics, the collapsed bound, the sparse layer."""
 
+from stratagp.layers import rules
 from stratagp.layers.basis import BasisRegression
 from stratagp.layers.beliefs import Belief, Free, Points, Recognition
 from stratagp.layers.collapsed import collapsed_bound, collapsed_posterior
@@ -37,6 +38,7 @@ __all__ = [
     "Terms",
     "collapsed_bound",
     "collapsed_posterior",
+    "rules",
     "side_by_side",
     "sum_statistics",
 ]

@@ -39,18 +39,19 @@ class Sequences(Belief):
     """
 
     sites: Free
-    kernel: Kernel
+    kernels: Kernel  # one for each dimension, `stacked`
     count: int = eqx.field(default=1, static=True)
 
     def infer(self, data: Data, key: Array | None = None) -> tuple[Normals, Array]:
         def sequence(rows: tuple[Array, ...]) -> Any:
             time, real, t, v = rows
-            K = add_diagonal(self.kernel.gram(time), JITTER) * (real * real.T)
 
-            def dimension(site: tuple[Array, Array]) -> Any:
-                return _given_sites(*site, *inverse_summary(add_diagonal(K, site[1]), site[0]))
+            def dimension(own: tuple[Kernel, Array, Array]) -> Any:
+                kernel, t, v = own
+                C = add_diagonal(kernel.gram(time) * (real * real.T), v + JITTER * real[:, 0])
+                return _given_sites(t, v, *inverse_summary(C, t))
 
-            mean, variance, kl = jax.lax.map(dimension, (t.T, v.T))
+            mean, variance, kl = jax.lax.map(dimension, (self.kernels, t.T, v.T))
             return mean.T, variance.T, kl.sum()
 
         columns = data.X, row_weights(data)[:, None] > 0, self.sites.mean, self.sites.variance

@@ -18,8 +18,8 @@ from stratagp.layers.psi import Normals, Packed, Psi, pack
 from stratagp.layers.rules import Analytic, Rule
 from stratagp.layers.statistics import Statistics
 from stratagp.likelihoods import Gaussian as Noise
-from stratagp.means import Constant, Zero
-from stratagp.numerics.linalg import inverse_root
+from stratagp.means import Mean, Zero
+from stratagp.numerics.linalg import add_diagonal, inverse_root
 from stratagp.parameters import Gaussian, formula
 from stratagp.registry import register
 
@@ -39,7 +39,7 @@ class Mapping(eqx.Module):
     inducing: InducingPoints
     likelihood: Noise = eqx.field(default_factory=Noise)
     rule: Rule = eqx.field(default_factory=Analytic)
-    mean: Zero | Constant = eqx.field(default_factory=Zero)
+    mean: Mean = eqx.field(default_factory=Zero)  # zero or constant
     q: Gaussian | None = None
 
     def _sums(self, rows: Data) -> Statistics:
@@ -95,10 +95,6 @@ class Decoder(eqx.Module):
         return self.process.inducing.Z  # type: ignore[attr-defined]
 
     @property
-    def numbers_a_row(self) -> int:
-        return _numbers_a_row(self.rule, self.Z)
-
-    @property
     def noisy(self) -> Process:
         """The process with the noise added, as the next layer receives it."""
         return replace(self.process, kernel=self.process.kernel + White(self.likelihood.variance))
@@ -120,6 +116,26 @@ class Decoder(eqx.Module):
         mean = psi.one @ self.process.coefficients
         variance = psi.zero[:, None] + psi.two() @ self._squares().T - mean**2
         return Normals(mean + self.process.mean(x.mean), jnp.maximum(variance, 0))
+
+    @formula
+    def updated(self, x: Normals, y: Normals, weights: Float[Array, " n"]) -> "Decoder":
+        """With q(u) conditioned on further complete rows, and all parameters held."""
+        process, R = self.process, self.process.root
+        mapping = Mapping(
+            process.kernel, InducingPoints(self.Z), self.likelihood, self.rule, Zero()
+        )
+        rows = Data(
+            None,
+            y.mean - process.mean(x.mean),
+            weights[:, None],
+            0 * weights[:, None],
+            (0,) * y.mean.shape[1],
+        )
+        new, precision = mapping.statistics(x, rows), jnp.linalg.inv(R @ R.mT)
+        white = jnp.linalg.solve(process.whitener[0].T, process.coefficients)
+        c = jnp.einsum("dij,jd->id", precision[np.asarray(process.pattern)], white) + new.psi1y
+        total = Statistics(add_diagonal(precision, -1.0) + new.psi2, c, new.constant)
+        return replace(mapping, mean=process.mean).conclude(total, process.pattern)
 
     @formula
     def relevance(self, X: Array, weights: Array) -> Float[Array, " inputs"]:

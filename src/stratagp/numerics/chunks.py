@@ -28,10 +28,12 @@ def chunk_size(rows: int, numbers_a_row: int) -> int:
     return min(full, next((size for size in (8, 256) if rows <= size), full))
 
 
-def map_rows(function: Callable[..., Any], *arrays: np.ndarray, numbers_a_row: int) -> Any:
+def map_rows(
+    function: Callable[..., Any], *arrays: np.ndarray, numbers_a_row: int = 1, size: int = 0
+) -> Any:
     """Apply a function of rows to equal, padded chunks and join what it returns."""
     rows = len(arrays[0])
-    size, results = chunk_size(rows, numbers_a_row), None
+    size, results = size or chunk_size(rows, numbers_a_row), None
     for start in range(0, rows, size):
         chunk = function(*(pad_rows(array[start : start + size], size) for array in arrays))
         if results is None:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from stratagp import kernels, means
@@ -16,7 +15,7 @@ from stratagp.likelihoods import Gaussian as Noise
 from stratagp.models import MeanFieldGP, Model, Projected, SemiDescribedGP
 from stratagp.numerics.chunks import pad_rows, padded_size
 from stratagp.numerics.scope import one_blas_thread
-from stratagp.parameters import Gaussian, Parameter, unwrap
+from stratagp.parameters import Gaussian, Parameter, stacked, unwrap
 from stratagp.parts import spread
 from stratagp.training import Trained, scaled_quasi_newton
 
@@ -24,6 +23,7 @@ MAX_ROWS = 50_000  # of the models with parameters for each row
 MAX_WIDTH = 16
 _LEARNING_ROWS = 8192  # of the Mahalanobis GP
 _W_POINTS = 25
+_STEPS = 500
 
 
 def _rough(problem: Problem, name: str, kernel: kernels.Kernel, most: float = MAX_ROWS) -> Any:
@@ -41,7 +41,7 @@ def _rough(problem: Problem, name: str, kernel: kernels.Kernel, most: float = MA
     return learn_roughly(replace(problem, kernel=kernel), 512)
 
 
-def _points(problem: Problem, X: np.ndarray, relevance: Any, usual: int = 128) -> InducingPoints:
+def _points(problem: Problem, X: np.ndarray, relevance: Any, usual: int = 100) -> InducingPoints:
     count = problem.n_inducing or min(usual, 40 * X.shape[1])
     return InducingPoints.among(X, count, relevance, problem.seed)
 
@@ -70,15 +70,12 @@ def _last_noise(model: Any) -> Any:
 
 def _train(problem: Problem, model: Any, data: Any, name: str) -> Trained:
     problem.progress.stage = f"Fitting the {name} GP"
-    most, settings = problem.max_iter or STEPS, {"progress": problem.progress, "tolerance": 5e-4}
+    most, settings = problem.max_iter or _STEPS, {"progress": problem.progress, "tolerance": 5e-4}
     warm = scaled_quasi_newton(
         Model.loss, model, data, held=_last_noise, max_steps=min(most, 60), **settings
     )
     trained = scaled_quasi_newton(Model.loss, warm.parameters, data, max_steps=most, **settings)
     return replace(trained, steps=warm.steps + trained.steps)
-
-
-STEPS = 600
 
 
 def _result(problem: Problem, trained: Trained, method: str, reason: str, rows: MergedRows) -> Fit:
@@ -137,8 +134,8 @@ def fit_mean_field(problem: Problem, depth: int, width: int | None, first: kerne
 def _row_of_W(problem: Problem, Z: Any, entries: np.ndarray) -> SparseLayer:
     """A layer whose outputs start at these constants, with room to vary by a part of their size."""
     size, unit = max(np.mean(entries**2), 1e-5), spread(problem.scales.X)
-    lengthscale = Parameter(REACH * np.sqrt(len(unit)) * unit, bounds=(1e-3 * unit, 1e4 * unit))
-    kernel = kernels.RBF(lengthscale, Parameter(VARY * size, bounds=(1e-10, 1e6)))
+    lengthscale = Parameter(0.4 * np.sqrt(len(unit)) * unit, bounds=(1e-3 * unit, 1e4 * unit))
+    kernel = kernels.RBF(lengthscale, Parameter(size / 2, bounds=(1e-10, 1e6)))
     q = Gaussian.standard(len(Z.value), len(entries), std=0.1, shared=True, natural=False)
     # Only the entries that start away from zero are free, or few rows would be overfitted.
     slack = np.where(entries == 0, 0, np.inf)
@@ -146,9 +143,6 @@ def _row_of_W(problem: Problem, Z: Any, entries: np.ndarray) -> SparseLayer:
         entries, unit=np.abs(entries) + 1e-3, bounds=(entries - slack, entries + slack)
     )
     return SparseLayer(kernel, InducingPoints(Z), q, means.Constant(level))
-
-
-REACH, VARY = 1.0, 0.1
 
 
 def fit_mahalanobis(problem: Problem, width: int | None) -> Fit:
@@ -161,9 +155,7 @@ def fit_mahalanobis(problem: Problem, width: int | None) -> Fit:
         problem.data.X, _W_POINTS, problem.relevance(unwrap(rough.kernel)), problem.seed
     ).Z
     rows = [_row_of_W(problem, Z, np.append(row * unit, 0)) for row in linear.slope.T]
-    top = Projected(
-        jax.tree.map(_stacked, *rows, is_leaf=lambda node: isinstance(node, Parameter)), lift
-    )
+    top = Projected(stacked(rows), lift)
     points = _points(problem, H, np.maximum(H.std(axis=0), 0.01))
     last = _last_layer(problem, rough, _hidden_kernel(problem, rough, 1.0), points)
     data = problem.subset(_LEARNING_ROWS).padded()
@@ -177,11 +169,3 @@ def fit_mahalanobis(problem: Problem, width: int | None) -> Fit:
     )  # type: ignore[attr-defined]
     squares = np.mean(W[: len(sample)] ** 2, axis=0).reshape(H.shape[1], -1)
     return replace(fit, relevance=np.sqrt(squares.sum(axis=0))[:-1])
-
-
-def _stacked(*each: Any) -> Any:
-    """Leaves along a new first axis. A parameter's bounds and unit get its shape first."""
-    if not isinstance(each[0], Parameter):
-        return np.stack(each)
-    full = (jax.tree.map(lambda leaf, p=p: np.broadcast_to(leaf, p.value.shape), p) for p in each)
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *full)

@@ -3,39 +3,28 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.estimators.base import Estimator, check_count
 from stratagp.estimators.latent.fitting import LatentFit, fit_latent
-from stratagp.estimators.latent.inference import in_chunks, infer_piece, infer_rows, take
+from stratagp.estimators.latent.inference import in_chunks
+from stratagp.estimators.latent.new_rows import along, beliefs, complete, put
 from stratagp.estimators.latent.start import LatentProblem
-from stratagp.estimators.latent.timeline import Timeline, follow
+from stratagp.estimators.latent.timeline import Timeline
 from stratagp.estimators.latent.view import View
 from stratagp.estimators.summary import unused_columns
 from stratagp.kernels import RBF, Kernel
-from stratagp.layers import Normals, Recognition
+from stratagp.layers import Normals
 from stratagp.layers.rules import choose_rule
 from stratagp.models.latent.gplvm import LatentPosterior, Latents
-from stratagp.numerics.scope import compiled, precision
+from stratagp.numerics.scope import precision
+from stratagp.parameters import unstacked
 
 MAX_DIMENSIONS = 100
 MAX_FRAMES = 20_000
-STARTS = 8  # for a row with gaps, which may have several explanations
-
-
-@compiled
-def _recognise(posterior: LatentPosterior, Y: Any, networks: Any) -> Latents:
-    return jax.tree.map(lambda net: net(Y), networks, is_leaf=lambda n: isinstance(n, Recognition))
-
-
-def _put(whole: Any, rows: np.ndarray, part: Any) -> None:
-    for to, values in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-        to[rows] = values
 
 
 class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -139,8 +128,8 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         shape = len(self.used_rows_), self._n_features_out
         x = Normals(np.zeros(shape), np.ones(shape))
         if self.timeline_ and not self.used_rows_.all():
-            x = self._follow(self.timeline_, self.fit_.motion.timeline, self.fit_.motion.sites)
-        _put(x, self.used_rows_, self.fit_.top)
+            x = along(self.fit_.motion, self.timeline_)
+        put(x, self.used_rows_, self.fit_.top)
         return x
 
     @property
@@ -179,88 +168,14 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         blank = (np.full((*rows, view.varies.sum()), np.nan) for view in self.views_)
         return np.hstack([none if Y is None else Y for Y, none in zip(Ys, blank, strict=True)])
 
-    def _descend(self, x: Normals) -> Latents:
-        if len(self.posterior_.views[0]) == 1:
-            return x, [[] for _ in self.views_]
-        return in_chunks(self.posterior_, LatentPosterior.descend, x)
-
-    def _prior(self, rows: int) -> Latents:
-        shape = rows, self._n_features_out
-        return self._descend(Normals(np.zeros(shape), np.ones(shape)))
-
-    def _explanations(self, Y: np.ndarray, starts: int) -> tuple[Latents, np.ndarray]:
-        latents, bounds = infer_rows(self.posterior_, self.fit_.anchors, Y, starts)
-        if not np.isfinite(bounds).all():
-            raise ValueError("some rows have no finite bound under this kernel and rule")
-        return latents, bounds
-
-    def _best(self, Y: np.ndarray) -> tuple[Latents, np.ndarray]:
-        """Each row's best beliefs, and its bound."""
-        gaps, bounds = np.isnan(Y), np.zeros(len(Y))
-        latents = self._prior(len(Y))
-        for rows, starts in (
-            (~gaps.any(axis=1), 1),
-            (gaps.any(axis=1) & ~gaps.all(axis=1), STARTS),
-        ):
-            if rows.any():
-                found, scores = self._explanations(Y[rows], starts)
-                _put(latents, rows, take(found, (scores.argmax(axis=0), np.arange(rows.sum()))))
-                bounds[rows] = scores.max(axis=0)
-        return latents, bounds
-
     def _infer(self, Y: np.ndarray, when: Any = None) -> Latents:
         with precision():
-            if self.timeline_:
-                return self._infer_sequences(Y, Timeline.of(len(Y), *when))
-            if self.fit_.networks is None:
-                return self._best(Y)[0]
-            gaps, networks = np.isnan(Y).any(axis=1), jax.device_put(self.fit_.networks)
-            latents = in_chunks(
-                self.posterior_, lambda p, Y: _recognise(p, Y, networks), np.nan_to_num(Y)
-            )
-            if gaps.any():
-                _put(latents, gaps, self._best(Y[gaps])[0])
-            return latents
-
-    def _follow(self, wanted: Timeline, known: Timeline, sites: Normals) -> Normals:
-        x = Normals(*np.zeros((2, len(wanted.time), self._n_features_out)))
-        for rows in wanted.sequences():
-            own = np.flatnonzero(
-                np.array(known.labels)[known.sequence] == wanted.labels[wanted.sequence[rows[0]]]
-            )
-            _put(
-                x,
-                rows,
-                follow(
-                    self.fit_.motion.kernel, known.time[own], sites.take(own), wanted.time[rows]
-                ),
-            )
-        return x
-
-    def _infer_sequences(self, Y: np.ndarray, timeline: Timeline) -> Latents:
-        seen, fit = np.flatnonzero(~np.isnan(Y).all(axis=1)), self.fit_
-        known, found = timeline.take(seen), self._prior(len(Y))
-        for piece in known.pieces() if len(seen) else ():
-            given = fit.motion.kernel, known.time[piece], Y[seen[piece]]
-            _put(found, seen[piece], infer_piece(fit.posterior, fit.anchors, *given))
-        return self._follow(timeline, known, found[0].take(seen)), found[1]
-
-    def _decode(self, latents: Latents, Y: np.ndarray) -> Normals:
-        f = in_chunks(self.posterior_, LatentPosterior.complete, latents, Y)
-        return Normals(f.mean, f.variance + self.fit_.noise)
+            return beliefs(self.fit_, Y, self.timeline_ and Timeline.of(len(Y), *when))
 
     def _complete(self, Y: np.ndarray, when: Any = None) -> list[Normals]:
-        """Each view's cells in the rows that have gaps, given the rest; zeros in the others."""
-        found, gaps = Normals(*np.zeros((2, *Y.shape))), np.isnan(Y).any(axis=1)
         with precision():
-            if self.timeline_:
-                found = self._decode(self._infer(Y, when), Y)
-            elif gaps.any():
-                latents, bounds = self._explanations(Y[gaps], STARTS)
-                each = [self._decode(take(latents, at), Y[gaps]) for at in range(len(bounds))]
-                stacked = jax.tree.map(lambda *parts: np.stack(parts), *each)
-                _put(found, gaps, stacked.pooled(softmax(bounds, axis=0)))
-        return self._by_view(found)
+            timeline = self.timeline_ and Timeline.of(len(Y), *when)
+            return self._by_view(complete(self.fit_, Y, timeline))
 
     def _by_view(self, y: Normals) -> list[Normals]:
         return [y.take(np.s_[:, span]) for span in self.posterior_.spans]
@@ -305,7 +220,11 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             f"{type(self).__name__} of {self.used_rows_.sum():,} rows",
             f"  Method:     {fit.method}, {len(first.Z)} inducing points, rule {first.rule!r}",
             f"  Training:   {fit.status} after {fit.steps:,} steps, objective {self.objective_:.6g}",
-            *([f"  Dynamics:   {fit.motion.kernel!r}"] if fit.motion else []),
+            *(
+                [f"  Dynamics:   {unstacked(fit.motion.kernels)[self._order()[0]]!r}"]
+                if fit.motion
+                else []
+            ),
         ]
         for at, (view, decoders) in enumerate(zip(self.views_, self.posterior_.views, strict=True)):
             for layer, decoder in enumerate(decoders):

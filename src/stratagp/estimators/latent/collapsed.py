@@ -17,19 +17,19 @@ from stratagp.estimators.latent.start import (
     start_mapping,
     usual_width,
 )
-from stratagp.kernels import Matern32, White
+from stratagp.kernels import Constant, Matern32, White
 from stratagp.layers import Free, InducingPoints, Mapping, Normals, Points, Sequences, Stack
 from stratagp.layers.beliefs import row_weights
 from stratagp.models.latent.gplvm import LatentModel, LatentPosterior, Latents
 from stratagp.numerics.chunks import pad_rows, padded_size
 from stratagp.numerics.scope import one_blas_thread, outermost_jit, precision, to_numpy
-from stratagp.parameters import Parameter, unwrap
+from stratagp.parameters import Parameter, stacked, unwrap
 from stratagp.parts import Scales, spread
 from stratagp.training import Trained, scaled_quasi_newton
 
 _REACHES = 1.35, 1.8, 1.0  # starting lengthscales, in root mean square distances from the centre
 _CHEAP = 3e7  # rows × points² × dimensions, up to which every start is tried
-_WARM_UP, _RACE, _STEPS = 60, 100, 400
+_WARM_UP, _RACE, _STEPS, _MOVING = 60, 100, 400, 150
 
 
 @dataclass(frozen=True)
@@ -72,33 +72,20 @@ def _laid_out(problem: LatentProblem) -> tuple[Data, np.ndarray, np.ndarray, int
     return data, index, np.flatnonzero(real)[np.argsort(index[real])], count
 
 
-def _dynamics(problem: LatentProblem, X: np.ndarray) -> list[Any]:
-    """The kernel over time, started at a lengthscale of ten frames and at a whole sequence's."""
-    assert problem.timeline
-    longest = max(problem.timeline.sequences(), key=len)
-    time = problem.timeline.time[longest, None]
-    scales = Scales(time, X[longest], 0.0, 1.0)
-    kernel = problem.dynamics or Matern32(variance=1.0) + White(0.01)
-    frames = 10 * np.ptp(time) / len(time) / spread(time)[0]
-    return [kernel.initialise(replace(scales, reach=reach)) for reach in (frames or 1.0, 1.0)]
-
-
-def _starts(problem: LatentProblem, data: Data, index: np.ndarray, count: int) -> list[LatentModel]:
+def _starts(problem: LatentProblem, data: Data, index: np.ndarray) -> list[LatentModel]:
+    most = 16 if problem.timeline or len(problem.views) > 1 else 30  # Their steps cost more.
     whole = completed(np.hstack(problem.views), problem.width or 10)
-    views, width = np.hsplit(whole, problem.ends[:-1]), problem.width or usual_width(whole)
+    views, width = np.hsplit(whole, problem.ends[:-1]), problem.width or usual_width(whole, most)
     X = components(
         views, width if problem.bayesian else problem.width or min(2, width), problem.seed
     )
     x, starts = Normals(X, np.full(X.shape, 0.1)), []
     for at, reach in enumerate(_REACHES):
         mappings = [start_mapping(problem, x, Y, reach, problem.seed + at) for Y in views]
-        floats = not problem.timeline and all(has_lengthscales(each.kernel) for each in mappings)
+        floats = all(has_lengthscales(each.kernel) for each in mappings)
         top: Any = Free.at(x.take(index), floats)
         top = top if problem.bayesian else Points(top.mean)
         model = LatentModel(top, tuple(Stack((each,)) for each in mappings), problem.ends)
-        if problem.timeline:
-            tried = [replace(model, top=Sequences(top, k, count)) for k in _dynamics(problem, X)]
-            model = min(tried, key=lambda each: _train(problem, each, data, 1).loss)
         starts.append(model)
         points = len(mappings[0].inducing.Z.value)
         numbers = points**2 * (min(len(X), 4000) + 8 * data.weights.shape[1] + 20)
@@ -154,9 +141,9 @@ def _standardised(model: LatentModel, data: Data, kept: Any = slice(None)) -> La
 
 
 def fit_one_layer(problem: LatentProblem) -> Learned:
-    data, index, rows, count = _laid_out(problem)
+    data, index, rows, _ = _laid_out(problem)
     problem.progress.stage, trials, steps = "Fitting the latent space", [], 0
-    for start in _starts(problem, data, index, count):
+    for start in _starts(problem, data, index):
         # Held at first: noise that rose before the layer had any shape would explain everything.
         warm = _train(problem, start, data, _WARM_UP, held=_signal_and_noise)
         trials.append(_train(problem, warm.parameters, data, _RACE))
@@ -164,6 +151,38 @@ def fit_one_layer(problem: LatentProblem) -> Learned:
     best = min(trials, key=lambda trial: trial.loss)
     best = _train(problem, best.parameters, data, problem.max_iter or _STEPS)
     return Learned(best.parameters, data, rows, steps + best.steps, best.status)
+
+
+def _time_kernels(problem: LatentProblem, X: np.ndarray) -> list[Any]:
+    """For each dimension, started at a lengthscale of ten frames; and at a whole sequence's."""
+    assert problem.timeline
+    longest = max(problem.timeline.sequences(), key=len)
+    time = problem.timeline.time[longest, None]
+    kernel = problem.dynamics or Matern32(variance=0.7) + Constant(0.2) + White(0.05)
+    scales, frames = (
+        Scales(time, X[longest], 0.0, 1.0),
+        10 * np.ptp(time) / len(time) / spread(time)[0],
+    )
+    starts = (kernel.initialise(replace(scales, reach=reach)) for reach in (frames or 1.0, 1.0))
+    return [stacked([each] * X.shape[1]) for each in starts]
+
+
+def set_moving(problem: LatentProblem, still: Learned) -> Learned:
+    """The model with a prior over time in place of independent rows."""
+    top: Any = unwrap(still.model.top)
+    # What the data say about a row is its belief without the prior N(0, I).
+    variance = 1 / np.maximum(1 / top.variance - 1, 0.1)
+    sites = Free.at(Normals(top.mean * variance / top.variance, variance))
+    starts = [
+        replace(still.model, top=Sequences(sites, kernels, _laid_out(problem)[3]))
+        for kernels in _time_kernels(problem, still.concluded[1][0].mean)
+    ]
+    problem.progress.stage = "Fitting the motion"
+    start = min(starts, key=lambda each: _train(problem, each, still.data, 1).loss)
+    trained = _train(problem, start, still.data, problem.max_iter or _MOVING)
+    return replace(
+        still, model=trained.parameters, steps=still.steps + trained.steps, status=trained.status
+    )
 
 
 def pruned(learned: Learned) -> Learned:

@@ -6,9 +6,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.estimators.latent.base import LatentEstimator
+from stratagp.estimators.latent.new_rows import along
 from stratagp.estimators.latent.timeline import Timeline
 from stratagp.kernels import Kernel
 from stratagp.layers.rules import Rule
+from stratagp.parameters import unstacked
 from stratagp.registry import register
 from stratagp.tables.names import listed
 
@@ -18,8 +20,9 @@ class DynamicalGPLVM(LatentEstimator):
     """A GPLVM whose latent values move smoothly in time.
 
     Args:
-        dynamics: The kernel over time, in its units (dates in days). Default: Matérn 3/2 plus white
-            noise. `Periodic()` or `Periodic() + Matern32()` suits motion that repeats.
+        dynamics: The kernel over time, in its units (dates in days). Each dimension learns its own
+            parameters. Default: Matérn 3/2 plus an offset and white noise.
+            `Periodic()` or `Periodic() + Matern32()` suits motion that repeats.
         depth: Latent layers, of which the top one moves in time.
 
     The other settings are those of `GPLVM`. Methods take each row's `time` (default: 0, 1, 2, ...)
@@ -92,10 +95,11 @@ class DynamicalGPLVM(LatentEstimator):
         wanted = Timeline.of(rows, time, named)
         if unknown := set(wanted.labels) - set(labels):
             raise ValueError(f"sequence {listed(unknown)} is none of {listed(labels)}")
-        (found,) = self._generate(self._follow(wanted, motion.timeline, motion.sites))
+        (found,) = self._generate(along(motion, wanted))
         return found if return_std else found[0]
 
     @property
-    def dynamics_(self) -> Kernel:
-        """The fitted kernel over time."""
-        return self.fit_.motion.kernel  # type: ignore[union-attr]
+    def dynamics_(self) -> list[Kernel]:
+        """Each latent dimension's fitted kernel over time."""
+        kernels = unstacked(self.fit_.motion.kernels)  # type: ignore[union-attr]
+        return [kernels[at] for at in self._order()]

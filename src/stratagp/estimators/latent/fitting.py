@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 
 from stratagp.data import Data
-from stratagp.estimators.latent.collapsed import Learned, deepened, fit_one_layer, is_active, pruned
-from stratagp.estimators.latent.inference import ANCHORS, Anchors, in_chunks, infer_rows, take
+from stratagp.estimators.latent.anchors import ANCHORS, Anchors
+from stratagp.estimators.latent.collapsed import (
+    Learned,
+    deepened,
+    fit_one_layer,
+    is_active,
+    pruned,
+    set_moving,
+)
+from stratagp.estimators.latent.inference import in_chunks, infer_rows, take
 from stratagp.estimators.latent.start import LatentProblem
 from stratagp.estimators.latent.stochastic import condition_in_slabs, train_in_batches
 from stratagp.estimators.latent.timeline import Timeline
@@ -29,7 +37,7 @@ _START_ROWS = 2048
 class Motion:
     """What a dynamical model knows of its training sequences."""
 
-    kernel: Any
+    kernels: Any  # stacked
     timeline: Timeline
     sites: Normals
 
@@ -43,6 +51,7 @@ class LatentFit:
     anchors: Anchors
     relevance: list[list[np.ndarray]]  # of the inputs of each view's layers
     noise: np.ndarray  # of each column
+    redundancy: list[float]  # of each view: how many cells carry one independent residual
     objective: float
     by_depth: tuple[float, ...]  # the bounds from which the depth was chosen
     steps: int
@@ -64,7 +73,7 @@ def _needed_lead(rows: int) -> float:
 def _grow(problem: LatentProblem, depth: int | None, prune: bool) -> tuple[Learned, list[float]]:
     """Layer by layer from the data up. Without a `depth`, until the bound stops rising."""
     trimmed = pruned if prune else lambda learned: learned
-    if depth and depth > 1 and (len(problem.views) > 1 or problem.timeline):
+    if depth and depth > 1 and len(problem.views) > 1:
         alone = [replace(problem, views=[view], timeline=None) for view in problem.views]
         found = deepened(problem, [_grow(each, depth - 1, True)[0] for each in alone])
         return found, []
@@ -100,6 +109,14 @@ def _anchors(posterior: LatentPosterior, latents: Latents, Y: np.ndarray, rows: 
     return Anchors(latents, f.mean, 1 / shared), relevance, noise
 
 
+def _redundancy(residuals: np.ndarray, in_time: bool) -> float:
+    """The factor by which correlations between columns, and between frames, thin out the evidence."""
+    (rows, columns), total = residuals.shape, np.sum(residuals**2) + 1e-300
+    across = columns * np.sum((residuals.T @ residuals / total) ** 2) - columns / rows
+    along = np.clip(np.sum(residuals[1:] * residuals[:-1]) / total, 0, 0.8) * in_time
+    return float(np.clip(across, 1, 4) * (1 + along) / (1 - along))
+
+
 def fit_latent(
     problem: LatentProblem, depth: int | None, prune: bool, method: str, recognise: bool
 ) -> LatentFit:
@@ -110,6 +127,8 @@ def fit_latent(
     first = np.sort(order[:_START_ROWS]) if method == "minibatch" else np.arange(rows)
     views = [view[first] for view in problem.views]
     learned, by_depth = _grow(replace(problem, views=views), depth, prune)
+    if problem.timeline:
+        learned = set_moving(problem, pruned(learned) if problem.width is None else learned)
     (posterior, latents, bound, _), top = learned.concluded, unwrap(learned.model.top)
     steps, status, networks, motion = learned.steps, learned.status, None, None
     if method == "minibatch" or recognise:
@@ -132,7 +151,7 @@ def fit_latent(
     if isinstance(top, Sequences) and problem.timeline:
         sites = Normals(top.sites.mean, top.sites.variance).take(learned.rows)
         motion, order = (
-            Motion(top.kernel, problem.timeline, sites),
+            Motion(top.kernels, problem.timeline, sites),
             np.concatenate(problem.timeline.sequences()),
         )
         chosen = order[
@@ -141,7 +160,9 @@ def fit_latent(
     else:
         chosen = np.sort(order[:ANCHORS])
     anchors, relevance, noise = _anchors(posterior, latents, Y, chosen)
+    residuals = np.nan_to_num(Y[chosen] - anchors.decoded)
+    redundancy = [_redundancy(residuals[:, span], motion is not None) for span in posterior.spans]
     if not (np.isfinite(bound) and np.isfinite(anchors.decoded).all()):
         raise FitError
-    found = posterior, latents[0], anchors, relevance, noise, bound, tuple(by_depth)
+    found = posterior, latents[0], anchors, relevance, noise, redundancy, bound, tuple(by_depth)
     return LatentFit(method, *found, steps, status, networks, motion)

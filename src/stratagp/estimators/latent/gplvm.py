@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from stratagp.estimators.latent.base import LatentEstimator
+from stratagp.estimators.latent.new_rows import best
 from stratagp.kernels import Kernel
 from stratagp.layers.rules import Rule
 from stratagp.numerics.scope import precision
@@ -41,7 +42,7 @@ class OneTable(LatentEstimator):
         """A lower bound on each row's log density. Odd rows score low."""
         Y = self._read([X])
         with precision():
-            return self._best(Y)[1] - self.views_[0].log_stretch(Y)
+            return best(self.fit_, Y)[1] - self.views_[0].log_stretch(Y)
 
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())

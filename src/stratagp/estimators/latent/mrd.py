@@ -6,9 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from stratagp.estimators.base import check_choice
+from stratagp.estimators.latent.alignment import MAX_ROWS, align
 from stratagp.estimators.latent.base import LatentEstimator
 from stratagp.kernels import Kernel
 from stratagp.layers.rules import Rule
+from stratagp.numerics.scope import precision
 from stratagp.registry import register
 
 
@@ -98,6 +101,30 @@ class MRD(LatentEstimator):
     def inverse_transform(self, X: Any, return_std: bool = False, *, std: Any = None) -> Any:
         """Every view at each latent position."""
         return _split(self._generate(self._given(X, std)), return_std)
+
+    def align(
+        self, first: Any, second: Any, *, method: str = "optimal", views: tuple[int, int] = (0, 1)
+    ) -> np.ndarray:
+        """For each row of `first`, the row of `second` that belongs to it, or −1 if none is left.
+
+        Args:
+            method: "optimal" finds the most probable pairing of all rows. "greedy" takes the surest
+                pairs first, and learns from them before it goes on.
+            views: Which views the two tables are.
+        """
+        check_is_fitted(self)
+        check_choice("method", method, ("optimal", "greedy"))
+        every = range(len(self.views_))
+        if self.timeline_ or len(set(views) & set(every)) != 2 or len(views) != 2:
+            raise ValueError("align needs two different views of a model without time or sequence")
+        pairs = zip((first, second), views, strict=True)
+        rows = [
+            self._read([table if view == at else None for view in every]) for table, at in pairs
+        ]
+        if (most := max(map(len, rows))) > MAX_ROWS:
+            raise ValueError(f"{most:,} rows are over the limit of {MAX_ROWS:,} for align")
+        with precision():
+            return align(self.fit_, rows[0], rows[1], method)
 
     def sample(self, n_samples: int = 1, *, random_state: Any = 0) -> list[Any]:
         """New rows of every view, from the prior."""

@@ -62,11 +62,11 @@ def completed(Y: np.ndarray, count: int) -> np.ndarray:
     return filled
 
 
-def usual_width(Y: np.ndarray) -> int:
-    """Components that hold nine tenths of the variance, from 10 to 30, and at most the columns."""
-    S = _svd(Y, 30)[1]
+def usual_width(Y: np.ndarray, most: int) -> int:
+    """Components that hold nine tenths of the variance, from 10 to `most`, and at most the columns."""
+    S = _svd(Y, most)[1]
     needed = 1 + np.sum(np.cumsum(S**2) < 0.9 * np.sum(Y**2))
-    return int(min(np.clip(needed, 10, 30), Y.shape[1], max(1, len(Y) // 2)))
+    return int(min(np.clip(needed, 10, most), Y.shape[1], max(1, len(Y) // 2)))
 
 
 def _shared_first(views: list[np.ndarray], width: int) -> np.ndarray:

@@ -18,7 +18,8 @@ from stratagp.training import Minibatch, Trained
 from stratagp.training.minibatch import take_local
 
 _SLAB = 2048  # rows
-_UNITS, BLUR = 256, 0.3
+_UNITS = 256
+_BLUR = 0.3  # standard deviations, without which the network would learn its rows by heart
 
 
 def _explicit(decoder: Any) -> Gaussian:
@@ -51,7 +52,7 @@ def train_in_batches(
     def belief(x: Normals) -> Belief:
         if recognise:
             some = np.random.default_rng(problem.seed).permutation(len(data))[:8192]
-            return Recognition.imitating(data.X[some], x.take(some), BLUR, _UNITS, problem.seed)
+            return Recognition.imitating(data.X[some], x.take(some), _BLUR, _UNITS, problem.seed)
         return Free.at(x) if problem.bayesian else Points(Free.at(x).mean)
 
     stacks = [
@@ -65,10 +66,7 @@ def train_in_batches(
             stacks[at], mappings=tuple(replace(m, q=_explicit(d)) for m, d in pairs)
         )
     problem.progress.stage = "Fitting in minibatches"
-    size = 1024 if len(data) > 20_000 else 256
-    trainer = Minibatch(size, rate=RATE, tolerance=2e-3, max_steps=problem.max_iter or 3000)
+    size, steps = (1024, 3000) if len(data) > 20_000 else (256, 1500)
+    trainer = Minibatch(size, rate=0.005, tolerance=2e-3, max_steps=problem.max_iter or steps)
     settings: dict[str, Any] = {"seed": problem.seed, "progress": problem.progress}
     return trainer.fit(LatentModel.loss, replace(model, stacks=tuple(stacks)), data, **settings)
-
-
-RATE = 0.005

@@ -3,18 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import Array
 
 from stratagp.kernels import Kernel
 from stratagp.layers import Normals
 from stratagp.layers.coupled import JITTER
 from stratagp.numerics.chunks import pad_rows, padded_size
+from stratagp.numerics.scope import to_numpy
+from stratagp.parameters import formula
 from stratagp.registry import register
 from stratagp.tables import cells
 
-PIECE = 256  # frames that are coupled in training, at a cost of their cube
-_WINDOW = 768  # frames that inform a prediction
+_WORK = 2e7  # a ceiling on frames × piece², which sets how many frames are coupled in training
+_QUERIES, _WINDOW = 256, 768  # times that are predicted at once, and frames that inform them
 
 
 def read_times(time: Any) -> np.ndarray:
@@ -59,7 +63,9 @@ class Timeline:
         """The sequences, with long ones cut so that the pieces are of like length."""
         sequences = self.sequences()
         lengths = np.array([len(each) for each in sequences])
-        longest = min(PIECE, 1.5 * np.average(lengths, weights=lengths))
+        longest = min(
+            max(96, np.sqrt(_WORK / len(self.time))), 1.5 * np.average(lengths, weights=lengths)
+        )
         return [
             part for each in sequences for part in np.array_split(each, -(-len(each) // longest))
         ]
@@ -72,29 +78,30 @@ class Timeline:
         return np.concatenate([pad_rows(each, size) for each in pieces]), real, len(pieces)
 
 
-def follow(kernel: Kernel, known: np.ndarray, sites: Normals, wanted: np.ndarray) -> Normals:
+@formula
+def _covariances(kernels: Kernel, known: Array, wanted: Array) -> tuple[Array, ...]:
+    def each(k: Kernel) -> tuple[Array, ...]:
+        return k.gram(known), k.cross(known, wanted), k.diagonal(wanted) + JITTER
+
+    return jax.lax.map(each, kernels)
+
+
+def follow(kernels: Kernel, known: np.ndarray, sites: Normals, wanted: np.ndarray) -> Normals:
     """The latent values of one sequence at the `wanted` times, from its sites at the `known` ones."""
-
-    def covariance(A: np.ndarray, B: np.ndarray | None = None) -> np.ndarray:
-        padded = [pad_rows(t, padded_size(len(t)))[:, None] for t in (A, B) if t is not None]
-        found = kernel.gram(*padded) if B is None else kernel.cross(*padded)
-        return np.array(found)[: len(A), : len(A if B is None else B)]
-
     mean, variance = np.zeros((2, len(wanted), sites.mean.shape[1]))
-    for rows in np.array_split(np.argsort(wanted), -(-len(wanted) // PIECE)):
-        times = wanted[rows]
-        prior = np.diag(covariance(times)) + JITTER
-        variance[rows] = prior[:, None]
-        if not len(known):
-            continue
-        near = np.argsort(np.abs(known[:, None] - times).min(axis=1), kind="stable")[:_WINDOW]
-        K, cross = covariance(known[near]), covariance(known[near], times)
-        K += JITTER * np.eye(len(K))
-        # A frame that was recorded keeps its own share of any white noise.
-        same = known[near, None] == times
-        cross = np.where(same & (same.sum(axis=0) == 1), prior, cross)
-        for at, (t, v) in enumerate(zip(sites.mean[near].T, sites.variance[near].T, strict=True)):
-            gain = np.linalg.solve(K + np.diag(v), cross)
-            mean[rows, at] = t @ gain
-            variance[rows, at] -= np.sum(gain * cross, axis=0)
+    for rows in np.array_split(np.argsort(wanted), -(-len(wanted) // _QUERIES)):
+        near = np.argsort(np.abs(known[:, None] - wanted[rows]).min(axis=1), kind="stable")[
+            :_WINDOW
+        ]
+        times = (np.append(known[near], 0.0), wanted[rows])
+        found = to_numpy(
+            _covariances(kernels, *(pad_rows(t, padded_size(len(t)))[:, None] for t in times))
+        )
+        n, m, same = len(near), len(rows), known[near, None] == wanted[rows]
+        for at, (K, cross, prior) in enumerate(zip(*found, strict=True)):
+            # A frame that was recorded keeps its own share of any white noise.
+            cross = np.where(same & (same.sum(axis=0) == 1), prior[:m], cross[:n, :m])
+            gain = np.linalg.solve(K[:n, :n] + np.diag(sites.variance[near, at] + JITTER), cross)
+            mean[rows, at] = sites.mean[near, at] @ gain
+            variance[rows, at] = prior[:m] - np.sum(gain * cross, axis=0)
     return Normals(mean, np.maximum(variance, 1e-12))

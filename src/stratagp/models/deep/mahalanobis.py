@@ -4,7 +4,6 @@ Each entry of W is a GP around a constant, and a row of W shares a kernel and a 
 so `MeanFieldGP` takes it as its top and needs no entropy term.
 """
 
-import operator
 from typing import Any
 
 import equinox as eqx
@@ -18,7 +17,7 @@ from stratagp.kernels.base import Points
 from stratagp.layers import Belief, Normals, ParallelProcess, SparseLayer
 from stratagp.layers.process import Outputs
 from stratagp.means import Linear
-from stratagp.parameters import formula
+from stratagp.parameters import formula, unstacked
 from stratagp.registry import register
 
 
@@ -34,8 +33,7 @@ class Projected(Belief):
         return h, jax.vmap(SparseLayer.kl)(self.rows).sum()
 
     def process(self, data: Data) -> "Projection":
-        stacked = jax.vmap(SparseLayer.condition)(self.rows)
-        rows = (jax.tree.map(operator.itemgetter(q), stacked) for q in range(len(stacked.root)))
+        rows = unstacked(jax.vmap(SparseLayer.condition)(self.rows))
         return Projection(ParallelProcess(tuple(rows)), self.lift)
 
 

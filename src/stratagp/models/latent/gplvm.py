@@ -83,10 +83,6 @@ class LatentPosterior(eqx.Module):
         )
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
-    @property
-    def numbers_a_row(self) -> int:
-        return max(decoder.numbers_a_row for view in self.views for decoder in view)
-
     @formula
     def descend(self, x: Normals) -> Latents:
         """The hidden layers that follow from the top alone, by matching moments."""
@@ -147,6 +143,15 @@ class LatentPosterior(eqx.Module):
         return Normals(f.mean, f.variance + jnp.maximum(full - counted, 0))
 
     @formula
+    def updated(self, latents: Latents, Y: Array, weights: Array) -> "LatentPosterior":
+        """With every layer's q(u) conditioned on further complete rows."""
+        views = []
+        for view, span, hidden in zip(self.views, self.spans, latents[1], strict=True):
+            each = view, [latents[0], *hidden], [*hidden, Normals(Y[:, span], 0.0)]
+            views.append(tuple(d.updated(x, y, weights) for d, x, y in zip(*each, strict=True)))
+        return LatentPosterior(tuple(views))
+
+    @formula
     def generate(self, x: Normals) -> Normals:
         return self.decode(self.descend(x))
 
@@ -160,6 +165,16 @@ class LatentPosterior(eqx.Module):
             ]
             for view, own in zip(self.views, latents[1], strict=True)
         ]
+
+    def tempered(self, factors: list[float]) -> "LatentPosterior":
+        """With each view's noise variance multiplied, so that its cells count for less."""
+
+        def noises(posterior: LatentPosterior) -> list[Array]:
+            return [view[-1].likelihood.variance for view in posterior.views]
+
+        return eqx.tree_at(
+            noises, self, [a * b for a, b in zip(noises(self), factors, strict=True)]
+        )
 
     def _weights(self, weights: Array) -> list[list[Array]]:
         """Of each layer's outputs. A view that a row lacks has no hidden layers there."""
