@@ -162,3 +162,33 @@ def test_numbers_are_classes_only_when_declared(run, raw_table):
     assert "exact GP" in run("fit table.csv --target watered --likelihood gaussian -o x.sgp").out
     error = run("fit table.csv --target crop --likelihood poisson -o x.sgp").error
     assert "table.csv: column 'crop', row 2: " in error and "whole number" in error
+
+
+@pytest.mark.slow
+def test_impute_fills_gaps_in_the_files_own_spelling_and_changes_nothing_else(run, raw_table):
+    table = raw_table.assign(
+        watered=raw_table["watered"].map({True: "Yes", False: "No"}),
+        dose=raw_table["dose"].map("{:.3f} mg".format).str.replace(".", ","),
+    )
+    gaps = table.astype(object)
+    for at, name in enumerate(table):
+        gaps.loc[at::20, name] = None
+    gaps.insert(0, "id", [f"{n:04}" for n in range(120)])
+    gaps.to_csv("gaps.csv", sep=";", index=False)
+    done = run("impute gaps.csv -o filled.csv --std std.csv")
+    assert not done.error and "Filled 30 cells" in done.err
+    before, after = (pd.read_csv(name, sep=";", dtype=str) for name in ("gaps.csv", "filled.csv"))
+    pd.testing.assert_frame_equal(after.mask(before.isna()), before)
+    assert after.notna().all(axis=None) and set(after["watered"]) == {"Yes", "No"}
+    assert after["dose"].str.fullmatch(r"-?\d+(,\d+)? mg").all()
+    assert (pd.read_csv("std.csv")["crop"] > 0).sum() == 6
+    assert "would be overwritten" in run("impute gaps.csv -o gaps.csv").error
+
+
+@pytest.mark.slow
+def test_embed_writes_coordinates_and_a_picture(run, tmp_path):
+    assert not run("embed table.csv -o z.csv --dimensions 2 --colour watered --keep dose").error
+    found = pd.read_csv("z.csv")
+    assert list(found) == ["dose", "watered", "z0", "z1", "z0_std", "z1_std"] and len(found) == 120
+    assert (tmp_path / "z.png").stat().st_size > 10_000
+    assert "must end in .png" in run("embed table.csv --plot z.doc").error

@@ -20,12 +20,16 @@ GENERAL = [
     sg.BayesianLSSVR(),
     sg.GaussianMixtureRegressor(),
     sg.WishartProcess(max_iter=200),
+    sg.MahalanobisGPRegressor(2, n_inducing=16, max_iter=60),
+    sg.SemiSupervisedClassifier(n_inducing=16, max_iter=100),
 ]
+LATENT = [sg.GPLVM(2, n_inducing=8), sg.DeepGPLVM(2, n_inducing=8)]
 
 
 def test_no_estimator_is_left_out():
-    # A power curve takes one column, so tests/applications covers it.
-    assert {*map(type, GENERAL), sg.PowerCurve} == concrete_subclasses(Estimator)
+    # A power curve takes one column, MRD a list of tables, and frames in time depend on each other.
+    elsewhere = {sg.PowerCurve, sg.MRD, sg.DynamicalGPLVM}
+    assert {*map(type, GENERAL + LATENT), *elsewhere} == concrete_subclasses(Estimator)
 
 
 def answers(model, X):
@@ -64,6 +68,6 @@ def test_degenerate_data_give_finite_answers(estimator, case, rng):
 
 
 @pytest.mark.slow
-@parametrize_with_checks(GENERAL)
+@parametrize_with_checks(GENERAL + LATENT)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

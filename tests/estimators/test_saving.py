@@ -27,16 +27,29 @@ def test_each_format_version_has_a_kept_file():
     }
 
 
-@pytest.mark.parametrize("path", KEPT, ids=lambda path: path.name)
+def answers(model, rows):
+    if hasattr(model, "transform"):
+        return model.transform([rows, None] if isinstance(model, sg.MRD) else rows, True)
+    return model.predict_proba(rows) if is_classifier(model) else model.predict(rows, True)
+
+
+def marked(path):
+    """Version 3's models each take seconds to compile."""
+    slow = path.name.startswith("v3") and "gaps" not in path.name
+    return pytest.param(path, id=path.name, marks=[pytest.mark.slow] * slow)
+
+
+@pytest.mark.parametrize("path", list(map(marked, KEPT)))
 def test_kept_files_still_predict_what_they_did(path):
     model, expected = sg.load(path), json.loads(path.with_suffix(".json").read_text())
     rows = sg.read_table(SAVED / "rows.csv")
-    found = model.predict_proba(rows) if is_classifier(model) else model.predict(rows, True)
-    np.testing.assert_allclose(found, expected, rtol=1e-7)
+    np.testing.assert_allclose(
+        answers(model, rows), expected, rtol=1e-7, atol=1e-6 * hasattr(model, "transform")
+    )
     assert type(model).__name__ in model.summary()
     assert repr(clone(model)) == repr(model)
     np.testing.assert_array_equal(
-        pickle.loads(pickle.dumps(model)).predict(rows), model.predict(rows)
+        answers(pickle.loads(pickle.dumps(model)), rows), answers(model, rows)
     )
 
 

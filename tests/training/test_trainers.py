@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import jax.numpy as jnp
@@ -104,3 +105,36 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, capsys):
         monkeypatch.setattr("time.monotonic", lambda: 1e12)
         progress.update(42, 0.5)
     assert "step 42" in capsys.readouterr().err
+
+
+def _valley(parameters, data, key):
+    """Curvatures from 1 to a million, with the optimum at data.y."""
+    first, second = sg.parameters.unwrap(parameters)
+    return (np.geomspace(1, 1e6, len(data)) @ (first - data.y[:, 0]) ** 2) + (second - 5) ** 2
+
+
+def test_the_scaled_trainer_copes_with_uneven_curvature_and_keeps_bounds_and_held_parts(rng):
+    data = sg.Data.of(np.zeros((200, 1)), rng.normal(size=200))
+    start = sg.Parameter(np.zeros(200), unit=1.0), sg.Parameter(1.0, bounds=(0.5, 3.0))
+    train = functools.partial(
+        sg.training.scaled_quasi_newton, _valley, start, data, tolerance=1e-10
+    )
+    first, second = train(max_steps=600).parameters
+    np.testing.assert_allclose(first.value, data.y[:, 0], atol=1e-3)
+    assert second.value == pytest.approx(3)
+    assert train(held=lambda tree: tree[1], max_steps=50).parameters[1].value == 1
+
+
+def _own_means(parameters, batch, key):
+    own, level = sg.parameters.unwrap(parameters)
+    return (batch.weights * ((own - batch.y) ** 2 + (own - level) ** 2)).sum() / 2
+
+
+@pytest.mark.parametrize("batch_size", [16, 512])
+def test_local_parameters_follow_their_rows(batch_size, rng):
+    data = sg.Data.of(np.zeros((50, 1)), 2 + rng.normal(size=50))
+    start = sg.Parameter(np.zeros((50, 1)), unit=1.0, role="local"), sg.Parameter(0.0, unit=1.0)
+    own, _ = (
+        sg.training.Minibatch(batch_size, max_steps=1500).fit(_own_means, start, data).parameters
+    )
+    np.testing.assert_allclose(own.value, (data.y + data.y.mean()) / 2, atol=0.03)

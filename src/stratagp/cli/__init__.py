@@ -1,4 +1,4 @@
-"""The command line. Options are declared here; `commands` does the work and is imported on use."""
+"""The command line. Options are declared here; the work is imported on use."""
 
 import functools
 import gc
@@ -36,6 +36,15 @@ _LIKELIHOODS = (
 )
 Table = Annotated[Path, typer.Argument(help="A CSV, TSV, gzipped, Parquet or xlsx file.")]
 Saved = Annotated[Path, typer.Argument(help="A model saved by 'stratagp fit'.")]
+Written = Annotated[Path | None, _option("CSV file to write.", "--output", "-o")]
+Ignore = Annotated[list[str] | None, _option("Column to leave out; repeatable.", metavar="NAME")]
+Keep = Annotated[
+    list[str] | None, _option("Column to copy to the output; repeatable.", metavar="NAME")
+]
+Categorical = Annotated[
+    list[str] | None, _option("Column whose numbers are labels; repeatable.", metavar="NAME")
+]
+Seed = Annotated[int, _option("Random seed.", metavar="N", min=0, max=2**32 - 1)]
 Level = Annotated[float, _option("Probability that an interval holds the target.")]
 Sheet = Annotated[str | None, _option("The sheet of a workbook, if several fit.")]
 Encoding = Annotated[str, _option("Encoding of a text file.", show_default="utf-8")]
@@ -47,10 +56,10 @@ DayFirst = Annotated[
 
 
 @functools.cache
-def _commands() -> Any:
+def _commands(module: str = "commands") -> Any:
     # The libraries' objects live until exit; scanning them would add half a second to each run.
     gc.disable()
-    commands = import_module("stratagp.cli.commands")
+    commands = import_module(f"stratagp.cli.{module}")
     gc.freeze()
     gc.enable()
     return commands
@@ -78,15 +87,10 @@ def fit(
     output: Annotated[Path, _option("File for the model.", "--output", "-o")],
     model: Annotated[ModelName, _option("One Gaussian process, or a deep one.")] = ModelName.gp,
     likelihood: Annotated[str | None, _option(_LIKELIHOODS, metavar="NAME")] = None,
-    ignore: Annotated[
-        list[str] | None, _option("Column to leave out; repeatable.", metavar="NAME")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None,
-        _option("Input or target whose numbers are labels; repeatable.", metavar="NAME"),
-    ] = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
     weight: Annotated[str | None, _option("Column of row weights.", metavar="NAME")] = None,
-    seed: Annotated[int, _option("Random seed.", metavar="N", min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8-sig",
     decimal: Decimal = None,
@@ -102,11 +106,9 @@ def fit(
 def predict(
     model: Saved,
     table: Table,
-    output: Annotated[Path | None, _option("CSV file to write.", "--output", "-o")] = None,
+    output: Written = None,
     level: Level = 0.95,
-    keep: Annotated[
-        list[str] | None, _option("Column to copy to the output; repeatable.", metavar="NAME")
-    ] = None,
+    keep: Keep = None,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8-sig",
     decimal: Decimal = None,
@@ -131,6 +133,57 @@ def evaluate(
     """Score a model on a table that holds the true targets."""
     source = _commands().Source(table, sheet, encoding, decimal, day_first)
     _commands().evaluate(model, source, level, plot)
+
+
+@app.command()
+def embed(
+    table: Table,
+    output: Written = None,
+    plot: Annotated[Path | None, _option("Picture to write; by default beside the output.")] = None,
+    dimensions: Annotated[
+        int | None,
+        _option("Latent dimensions; by default as many as needed.", metavar="N", min=2, max=100),
+    ] = None,
+    colour: Annotated[
+        str | None,
+        _option(
+            "Column that colours the picture and is not learned from.",
+            "--colour",
+            "--color",
+            metavar="NAME",
+        ),
+    ] = None,
+    keep: Keep = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Print each row's latent coordinates with their uncertainty, and draw them."""
+    source = _commands("latent").Source(table, sheet, encoding, decimal, day_first)
+    roles = [colour] if colour else [], keep or [], ignore or [], categorical or []
+    _commands("latent").embed(source, output, plot, dimensions, seed, *roles)
+
+
+@app.command()
+def impute(
+    table: Table,
+    output: Written = None,
+    std: Annotated[Path | None, _option("CSV file for each cell's standard deviation.")] = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Print the table with its gaps filled, and every given value as it was."""
+    source = _commands("latent").Source(table, sheet, encoding, decimal, day_first)
+    _commands("latent").impute(source, output, std, seed, ignore or [], categorical or [])
 
 
 @app.command()

@@ -1,9 +1,7 @@
-"""What the commands do. Results go to standard output, and notes to standard error."""
+"""The commands that fit and use a predictor."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,15 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from stratagp import metrics
+from stratagp.cli.files import (
+    Source,
+    as_plain_text,
+    check_output,
+    note,
+    select,
+    with_kept,
+    write_picture,
+)
 from stratagp.estimators.deep_gp_regressor import DeepGPRegressor
 from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier
@@ -19,55 +26,13 @@ from stratagp.estimators.gp_regressor import GPRegressor
 from stratagp.estimators.saving import load, replacing, save
 from stratagp.estimators.summary import left_out
 from stratagp.predictive import ClassPredictive, Predictive
-from stratagp.tables import cells, read_table
+from stratagp.tables import cells
 from stratagp.tables.labels import find_labels
-from stratagp.tables.names import find_columns, listed
-from stratagp.training import FitError
+from stratagp.tables.names import listed
 
 _ROWS_AT_ONCE = 2**15
 REGRESSORS = {"gp": GPRegressor, "deep": DeepGPRegressor}
 CLASSIFIERS = {"gp": GPClassifier, "deep": DeepGPClassifier}
-
-
-def _note(*lines: str) -> None:
-    for line in lines:
-        print(line, file=sys.stderr)
-
-
-@dataclass(frozen=True)
-class Source:
-    """A table's file and the options for reading it."""
-
-    path: Path
-    sheet: str | None
-    encoding: str
-    decimal: str | None
-    day_first: bool | None
-
-    @contextmanager
-    def open(self, expect: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """The table. Errors in the block are about its contents, and get the file's name."""
-        try:
-            options = {name: value for name, value in vars(self).items() if name != "path"}
-            table = read_table(self.path, expect=expect, **options)
-            yield table
-        except (ValueError, FitError) as error:
-            raise ValueError(f"{self.path}: {error}") from error
-        _note(*table.attrs.get("notes", ()))
-
-
-def _check_output(output: Path | None, *inputs: Path) -> None:
-    """Fail before the work is done, and never write over an input."""
-    if output is None:
-        return
-    if output.is_dir() or not output.resolve().parent.is_dir():
-        raise ValueError(f"{output}: the output must be a file in a folder that exists")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"{output}: this is an input, and would be overwritten")
-
-
-def _select(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    return table.iloc[:, find_columns(names, list(table.columns))]
 
 
 def fit(
@@ -81,19 +46,19 @@ def fit(
     categorical: list[str],
     weight: list[str],
 ) -> None:
-    _check_output(output, source.path)
+    check_output(output, source.path)
     model = REGRESSORS[model_name](likelihood=likelihood or "gaussian", random_state=seed)
     model._check_settings()
     with source.open(targets + ignored + categorical + weight) as table:
-        y, weights = _select(table, targets), None
+        y, weights = select(table, targets), None
         if weight:
-            column = _select(table, weight).iloc[:, 0]
+            column = select(table, weight).iloc[:, 0]
             weights = cells.numbers(column)[0]
             if not (weights >= 0).all():
                 cells.refuse(column, ~(weights >= 0), "is not a weight of zero or more")
-        for name in _select(table, categorical).columns:
+        for name in select(table, categorical).columns:
             table[name] = table[name].astype("category")
-        X = table.drop(columns=_select(table, targets + ignored + weight).columns)
+        X = table.drop(columns=select(table, targets + ignored + weight).columns)
         labelled = [name for name in y if cells.kind_of(table[name]) in ("category", "boolean")]
         if labelled and likelihood is None:
             if len(targets) > 1:
@@ -103,12 +68,21 @@ def fit(
             model = CLASSIFIERS[model_name](random_state=seed)
         model.fit(X, y.iloc[:, 0] if len(targets) == 1 else y, weights)
     save(model, output)
-    _note(*left_out(model.encoder_, model.target_names_, model.fits_))
+    note(*left_out(model.encoder_, model.target_names_, model.fits_))
     methods = " and ".join(dict.fromkeys(each.method for each in model.fits_))
     rows, inputs = max(each.rows for each in model.fits_), len(model.encoder_.used)
     kind = f"classifier of {len(model.classes_)} classes" if is_classifier(model) else "GP"
     sizes = f"{rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}"
     print(f"Saved {output}: {methods} {kind}, {sizes}.")
+
+
+def _predictor(saved: Path) -> Any:
+    model = load(saved)
+    if not hasattr(model, "predict_codes"):
+        raise ValueError(
+            f"{saved}: a {type(model).__name__} is used from Python; see 'stratagp inspect'"
+        )
+    return model
 
 
 def _input_names(model: Any) -> list[str]:
@@ -125,24 +99,15 @@ def _codes(model: Any, table: pd.DataFrame) -> np.ndarray:
         if count := marked.any(axis=1).sum():
             names = listed(np.array(_input_names(model))[marked.any(axis=0)])
             first = table.index[marked.any(axis=1).argmax()]
-            _note(
+            note(
                 f"Rows with {what} in {names}: {count:,}, first row {first}. Intervals widen there."
             )
     return codes
 
 
-def _as_plain_text(column: pd.Series) -> pd.Series:
-    """Keeps a spreadsheet from running a copied cell as a formula."""
-    text = column.astype("str").fillna("")
-    risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & ~text.str.fullmatch(
-        r"[+-][\d.,]+([eE][+-]?\d+)?"
-    )
-    return text.where(~risky, "'" + text)
-
-
 def _class_columns(dist: ClassPredictive) -> pd.DataFrame:
     result = pd.DataFrame(dist.probabilities, columns=[f"p_{label}" for label in dist.classes])
-    result.insert(0, "class", _as_plain_text(pd.Series(dist.classes[dist.probabilities.argmax(1)])))
+    result.insert(0, "class", as_plain_text(pd.Series(dist.classes[dist.probabilities.argmax(1)])))
     return result
 
 
@@ -159,17 +124,16 @@ def _predictions(model: Any, codes: np.ndarray, kept: pd.DataFrame, level: float
     result = _class_columns(dist) if is_classifier(model) else _number_columns(dist, level)
     result.index = kept.index
     result["outside_range"] = model.encoder_.outside(codes).any(axis=1).astype(int)
-    result = pd.concat([*(_as_plain_text(column) for _, column in kept.items()), result], axis=1)
-    return result.set_axis(_as_plain_text(result.columns.to_series()), axis=1)
+    return with_kept(kept, result)
 
 
 def predict(
     saved: Path, source: Source, output: Path | None, level: float, keep: list[str]
 ) -> None:
-    _check_output(output, source.path, saved)
-    model = load(saved)
+    check_output(output, source.path, saved)
+    model = _predictor(saved)
     with source.open(_input_names(model)) as table:
-        kept, codes = _select(table, keep), _codes(model, table)
+        kept, codes = select(table, keep), _codes(model, table)
     with replacing(output) if output else nullcontext(sys.stdout) as destination:
         for start in range(0, len(codes), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -206,16 +170,15 @@ def _print_class_scores(dist: ClassPredictive, y: pd.Series) -> None:
 def _draw(model: Any, X: Any, y: Any, path: Path) -> None:
     from stratagp import plots
 
-    with replacing(path) as temporary:
-        plots.overview(model, X, y).savefig(temporary, dpi=120, format=path.suffix[1:] or "png")
+    write_picture(plots.overview(model, X, y), path)
     print(f"Wrote {path}")
 
 
 def evaluate(saved: Path, source: Source, level: float, plot: Path | None) -> None:
-    _check_output(plot, source.path, saved)
-    model = load(saved)
+    check_output(plot, source.path, saved)
+    model = _predictor(saved)
     with source.open([*_input_names(model), *model.target_names_]) as table:
-        targets = _select(table, model.target_names_)
+        targets = select(table, model.target_names_)
         if is_classifier(model):
             y = targets.iloc[:, 0]
             values = find_labels(y, model.classes_)[:, None]
@@ -242,7 +205,7 @@ def inspect(saved: Path) -> None:
 def demo(output: Path) -> None:
     from sklearn.datasets import load_diabetes
 
-    _check_output(output)
+    check_output(output)
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     y, held_out = y.rename("progression"), np.arange(len(y)) >= len(y) - 100
     model = GPRegressor().fit(X[~held_out], y[~held_out])

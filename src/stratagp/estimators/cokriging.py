@@ -98,6 +98,7 @@ class Cokriging(Regressor):
         seed: int,
         progress: Progress,
         *columns: np.ndarray,
+        errors: np.ndarray | None = None,
     ) -> tuple[Fit, ...]:
         Y, weights, noise = columns
         if Y.shape[1] > MAX_TARGETS:

@@ -104,6 +104,7 @@ class BayesianLinearRegression(Regressor):
         seed: int,
         progress: Progress,
         *columns: np.ndarray,
+        errors: np.ndarray | None = None,
     ) -> tuple[Fit, ...]:
         X, (Y, weights, _) = encoder.inputs(codes), columns
         first = np.argmax(~np.isnan(Y) & (weights > 0), axis=0)

@@ -30,8 +30,7 @@ def _mixture(posterior: Posterior, encoder: Encoder, codes: np.ndarray) -> Momen
 
 
 def _uncertain(encoder: Encoder, codes: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
-    rows = encoder.unknown(codes).any(axis=1)
-    return rows if errors is None else rows | errors.any(axis=1)
+    return np.any(encoder.unknown(codes) | (False if errors is None else errors > 0), axis=1)
 
 
 def _offsets(

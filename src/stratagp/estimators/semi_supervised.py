@@ -49,7 +49,7 @@ class SemiSupervisedClassifier(ClassPredictions, ClassifierMixin, Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from all rows. An unlabelled one has NaN or None in y, or −1 among whole numbers."""
+        """Learn from all rows. An unlabelled one has NaN or None in y, or −1 among integers."""
         table, labels = self._table_for(X, y), _without_markers(read_labels(y))
         sorted_classes(labels)  # Refuses unusable labels before the long part.
         latent = GPLVM(**self.get_params()).fit(table)

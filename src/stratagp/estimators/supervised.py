@@ -102,10 +102,9 @@ class Supervised(Estimator):
         flags, usable = getattr(self, "kernel", None) is None, usable_rows(Y, weights, names)
         encoder, codes = Encoder.learn(table, usable, flags)
         encoder, errors = encoder.knowing(codes[usable]), encoder.errors(input_variance, len(codes))
-        more = {} if errors is None else {"errors": errors}
         with self._training() as (seed, progress):
             fits = self._fit_targets(
-                encoder, codes, likelihood, seed, progress, Y, weights, noise, **more
+                encoder, codes, likelihood, seed, progress, Y, weights, noise, errors=errors
             )
         self.encoder_, self.fits_, self.target_names_ = encoder, fits, names
         self._remember_rows(codes)

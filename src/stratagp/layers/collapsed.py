@@ -1,5 +1,7 @@
 """Titsias's collapsed bound and the q(u) that attains it, as functions of the statistics."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +27,7 @@ def collapsed_bound(statistics: Statistics, pattern: tuple[int, ...]) -> Array:
         return c.shape[1] * (jnp.trace(P) - log_det) + fit
 
     psi2, psi1y, constant = statistics
+    total: Any
     if len(psi2) > _FEW_PATTERNS:  # A loop over the outputs compiles once for them all.
         each = psi2[np.asarray(pattern)], psi1y.T[:, :, None]
         total = jnp.sum(jax.lax.map(lambda pair: share(*pair), each))

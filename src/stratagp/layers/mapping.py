@@ -20,7 +20,7 @@ from stratagp.layers.statistics import Statistics
 from stratagp.likelihoods import Gaussian as Noise
 from stratagp.means import Mean, Zero
 from stratagp.numerics.linalg import add_diagonal, inverse_root
-from stratagp.parameters import Gaussian, formula
+from stratagp.parameters import Gaussian, formula, unwrap
 from stratagp.registry import register
 
 JITTER = 1e-6  # Ψ2 is whitened after it is added up, which magnifies its rounding errors.
@@ -41,6 +41,10 @@ class Mapping(eqx.Module):
     rule: Rule = eqx.field(default_factory=Analytic)
     mean: Mean = eqx.field(default_factory=Zero)  # zero or constant
     q: Gaussian | None = None
+
+    def is_small(self, rows: int) -> bool:
+        """Whether training on this many rows is over sooner than an optimising compilation."""
+        return rows * _numbers_a_row(self.rule, unwrap(self.inducing.Z)) <= 30_000
 
     def _sums(self, rows: Data) -> Statistics:
         """Not yet whitened. `rows.X` holds the inputs' means, then their variances."""

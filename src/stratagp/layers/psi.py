@@ -148,7 +148,8 @@ class ClosedPsi(Psi):
         # From a nearby origin, or the expanded squares would cancel badly.
         origin = jax.lax.stop_gradient(Z.mean(axis=0))
         self._Z, self._x = Z - origin, Normals(x.mean - origin, x.variance)
-        self.zero, self._terms = kernel.diagonal(x.mean), []
+        self.zero = kernel.diagonal(x.mean)
+        self._terms: list[tuple[_Bump | _Plane, Array]] = []
         term: Any
         for term in kernel.terms:
             used, blank = term._positions(Z.shape[1], None), jnp.zeros(Z.shape[1])

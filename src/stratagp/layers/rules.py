@@ -121,4 +121,4 @@ def choose_rule(rule: str | Rule, kernel: Kernel, width: int) -> Rule:
         return Analytic()
     if width <= 3:
         return GaussHermite((8, 4, 3)[width - 1])
-    return MonteCarlo(max(32, 1 << (2 * width - 1).bit_length()))
+    return MonteCarlo() if width <= 8 else Unscented()

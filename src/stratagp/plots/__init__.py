@@ -1,14 +1,18 @@
 """Pictures of a fitted model. Each function draws on `ax`, or on new axes, and returns them."""
 
 from stratagp.plots.classification import confusion, reliability
-from stratagp.plots.figures import overview
+from stratagp.plots.figures import latent_overview, overview
+from stratagp.plots.latent import dimensions, latent_space
 from stratagp.plots.regression import band, calibration, effect, predictions, relevance
 
 __all__ = [
     "band",
     "calibration",
     "confusion",
+    "dimensions",
     "effect",
+    "latent_overview",
+    "latent_space",
     "overview",
     "predictions",
     "relevance",

@@ -1,6 +1,5 @@
 """Full-batch training by L-BFGS-B, which honours bounds exactly."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,9 +18,11 @@ Evaluate = Callable[[np.ndarray], tuple[Any, Any]]  # steps -> (loss, its gradie
 _PATIENCE = 3  # iterations over which the gain is measured
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def loss_and_gradient(loss: Loss, steps: Array, parameters: Any, data: Any) -> tuple[Array, Array]:
+def slope_of(loss: Loss, steps: Array, parameters: Any, data: Any) -> tuple[Array, Array]:
     return jax.value_and_grad(lambda steps: loss(move(parameters, steps), data, None))(steps)
+
+
+loss_and_gradient = jax.jit(slope_of, static_argnums=0)
 
 
 def quasi_newton(loss: Loss, parameters: T, data: Data, **settings: Any) -> Trained[T]:

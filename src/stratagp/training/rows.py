@@ -19,7 +19,7 @@ def minimise_rows(losses: Callable[[Steps], Array], like: Steps, count: int) -> 
     def step(state: tuple[Array, ...], _: Any) -> tuple[tuple[Array, ...], None]:
         at, value, slope, H, length = state
         s = -length[:, None] * jnp.sum(H * slope[:, None], axis=2)
-        s /= jnp.maximum(jnp.abs(s).max(axis=1, keepdims=True) / 4, 1)
+        s /= jnp.maximum(jnp.abs(s).max(axis=1, keepdims=True) / 10, 1)
         found, pullback = jax.vjp(losses, at + s)
         (new_slope,) = pullback(jnp.ones_like(found))
         y, finite = new_slope - slope, jnp.isfinite(new_slope).all(axis=1)
@@ -30,12 +30,14 @@ def minimise_rows(losses: Callable[[Steps], Array], like: Steps, count: int) -> 
         better = finite & (found <= value)
         H = jnp.where((sy > 1e-14) & better[:, None, None], updated, H)
         at, slope = (
-            jnp.where(better[:, None], *pair) for pair in ((at + s, at), (new_slope, slope))
+            at + better[:, None] * jnp.nan_to_num(s),
+            jnp.where(better[:, None], new_slope, slope),
         )
         length = jnp.where(better, jnp.minimum(3 * length, 1), length / 4)
         return (at, jnp.where(better, found, value), slope, H, length), None
 
     rows, size = like.shape
     zero, H = jnp.zeros_like(like), jnp.tile(jnp.eye(size), (rows, 1, 1))
-    start = zero, jnp.full(rows, jnp.inf), zero, H, jnp.ones(rows)
-    return jax.lax.scan(step, start, length=count)[0][:2]
+    start: tuple[Array, ...] = zero, jnp.full(rows, jnp.inf), zero, H, jnp.ones(rows)
+    found, value, *_ = jax.lax.scan(step, start, length=count)[0]
+    return found, value

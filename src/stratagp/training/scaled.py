@@ -15,10 +15,10 @@ import jax
 import numpy as np
 
 from stratagp.data import Data
-from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
+from stratagp.numerics.scope import one_blas_thread, outermost_jit, precision, to_numpy
 from stratagp.parameters import map_parameters, move, step_limits
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
-from stratagp.training.quasi_newton import loss_and_gradient
+from stratagp.training.quasi_newton import slope_of
 
 _MEMORY = 12
 _PATIENCE = 30  # iterations over which the gain is measured
@@ -62,17 +62,21 @@ def scaled_quasi_newton(
     held: Callable[[T], Any] | None = None,
     tolerance: float = 1e-3,
     max_steps: int = 1000,
+    brief: bool = False,
     progress: Progress | None = None,
 ) -> Trained[T]:
     """Minimise `loss(parameters, data, None)`.
 
     It stops once 30 iterations gain under `tolerance` nats a target, or after `max_steps`
     evaluations. `held` picks parts that stay as they are, at no cost of a new compilation.
+    `brief` compiles without optimising, for a small loss.
     """
     parameters, progress = to_numpy(parameters), progress or Progress()
     bounded = eqx.tree_at(held, parameters, replace_fn=_pinned) if held else parameters
     (low, high), targets = step_limits(bounded), float(np.sum(to_numpy(data).output_weights))
-    steps, evaluations, losses = np.zeros(len(low)), 0, []
+    steps, evaluations = np.zeros(len(low)), 0
+    loss_and_gradient = outermost_jit(slope_of, 0, brief=brief)
+    losses: list[float] = []
 
     def evaluate(steps: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal evaluations

@@ -1,7 +1,7 @@
 """Fitting the regressors whose last layer is collapsed and has uncertain inputs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
 from stratagp.layers import Free, InducingPoints, Mapping, Normals, Regressed, SparseLayer, Stack
 from stratagp.layers.rules import choose_rule
 from stratagp.likelihoods import Gaussian as Noise
-from stratagp.models import MeanFieldGP, Model, Projected, SemiDescribedGP
+from stratagp.models import DeepPosterior, MeanFieldGP, Model, Projected, SemiDescribedGP
 from stratagp.numerics.chunks import pad_rows, padded_size
 from stratagp.numerics.scope import one_blas_thread
 from stratagp.parameters import Gaussian, Parameter, stacked, unwrap
@@ -70,7 +70,8 @@ def _last_noise(model: Any) -> Any:
 
 def _train(problem: Problem, model: Any, data: Any, name: str) -> Trained:
     problem.progress.stage = f"Fitting the {name} GP"
-    most, settings = problem.max_iter or _STEPS, {"progress": problem.progress, "tolerance": 5e-4}
+    most, brief = problem.max_iter or _STEPS, model.stack.mappings[-1].is_small(len(data))
+    settings: dict[str, Any] = {"progress": problem.progress, "tolerance": 5e-4, "brief": brief}
     warm = scaled_quasi_newton(
         Model.loss, model, data, held=_last_noise, max_steps=min(most, 60), **settings
     )
@@ -98,17 +99,20 @@ def fit_semi_described(problem: Problem, reason: str) -> Fit:
     )
 
 
-def _projection(problem: Problem, rough: Any, width: int | None) -> tuple[means.Linear, np.ndarray]:
+def _projection(
+    problem: Problem, rough: Any, width: int | None, shortest: float = 0.0
+) -> tuple[means.Linear, np.ndarray]:
     """The map to a hidden layer in the exact GP's lengthscales, and the rows' values there."""
     X = problem.data.X
-    lengthscale = np.minimum(rough.kernel.lengthscale.value, 30 * spread(X))
+    lengthscale = np.clip(rough.kernel.lengthscale.value, shortest * spread(X), 30 * spread(X))
     linear = means.Linear.projection(X, width or min(X.shape[1], MAX_WIDTH), lengthscale)
     return linear, (X - linear.centre) @ linear.slope
 
 
 def fit_mean_field(problem: Problem, depth: int, width: int | None, first: kernels.Kernel) -> Fit:
     rough, data = _rough(problem, "mean-field", kernels.RBF()), problem.data.padded()
-    linear, H = _projection(problem, rough, width)
+    # Fine detail is the hidden layer's job, which it would not take on if the last one did it.
+    linear, H = _projection(problem, rough, width, shortest=0.5)
     unit, scales = np.maximum(H.std(axis=0), 0.01), replace(problem.scales, variance=1.0, reach=0.5)
     start = Normals(
         pad_rows(H, len(data)), np.tile((0.03 * np.minimum(unit, 1)) ** 2, (len(data), 1))
@@ -163,9 +167,7 @@ def fit_mahalanobis(problem: Problem, width: int | None) -> Fit:
     reason = f"{H.shape[1]} latent dimensions, {len(points.Z.value)} inducing points"
     fit = _result(problem, trained, "mahalanobis", reason, problem.rows)
     # How far h moves, in its lengthscales, along each input.
-    sample = problem.scales.X[:1024]
-    W = np.asarray(
-        fit.posterior.layers[0].W.marginals(pad_rows(sample, padded_size(len(sample))))[0]
-    )  # type: ignore[attr-defined]
+    sample, posterior = problem.scales.X[:1024], cast(DeepPosterior, fit.posterior)
+    W = np.asarray(posterior.layers[0].W.marginals(pad_rows(sample, padded_size(len(sample))))[0])
     squares = np.mean(W[: len(sample)] ** 2, axis=0).reshape(H.shape[1], -1)
     return replace(fit, relevance=np.sqrt(squares.sum(axis=0))[:-1])

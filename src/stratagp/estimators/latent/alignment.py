@@ -39,7 +39,7 @@ def _taught(fit: LatentFit, first: np.ndarray, second: np.ndarray) -> LatentFit:
 
 
 def align(fit: LatentFit, first: np.ndarray, second: np.ndarray, method: str) -> np.ndarray:
-    """Rows hold all views' columns, NaN outside their own view. −1 marks one left without a pair."""
+    """Rows hold all views' columns, with NaN outside their own. −1 marks one left unpaired."""
     pairs = np.full(len(first), -1)
     if method == "optimal":
         rows, columns = linear_sum_assignment(_costs(fit, first, second))

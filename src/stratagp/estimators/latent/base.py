@@ -17,7 +17,7 @@ from stratagp.estimators.latent.timeline import Timeline
 from stratagp.estimators.latent.view import View
 from stratagp.estimators.summary import unused_columns
 from stratagp.kernels import RBF, Kernel
-from stratagp.layers import Normals
+from stratagp.layers import Normals, Process
 from stratagp.layers.rules import choose_rule
 from stratagp.models.latent.gplvm import LatentPosterior, Latents
 from stratagp.numerics.scope import precision
@@ -127,7 +127,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     def _training_rows(self) -> Normals:
         shape = len(self.used_rows_), self._n_features_out
         x = Normals(np.zeros(shape), np.ones(shape))
-        if self.timeline_ and not self.used_rows_.all():
+        if self.fit_.motion and self.timeline_ and not self.used_rows_.all():
             x = along(self.fit_.motion, self.timeline_)
         put(x, self.used_rows_, self.fit_.top)
         return x
@@ -189,6 +189,12 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         parts = self._by_view(Normals(f.mean, f.variance + self.fit_.noise))
         return [view.tables(part) for view, part in zip(self.views_, parts, strict=True)]
 
+    def uncertainty(self, Z: Any) -> np.ndarray:
+        """The root mean square std of a new, standardised row at each latent position."""
+        with precision():
+            f = in_chunks(self.posterior_, LatentPosterior.generate, self._given(Z))
+        return np.sqrt(np.mean(f.variance + self.fit_.noise, axis=1))
+
     def _sample(self, n_samples: int, layer: int, random_state: Any) -> list[Any]:
         check_count("n_samples", n_samples, 10**6, optional=False)
         rng, width = check_random_state(random_state), len(self._order(layer))
@@ -205,7 +211,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             values = top
             for decoder in decoders[layer:]:
                 with precision():
-                    mean, variance = in_chunks(decoder, lambda d, X: d.process.marginals(X), values)
+                    mean, variance = in_chunks(decoder.process, Process.marginals, values)
                 last = decoder is decoders[-1]
                 noise = self.fit_.noise[span] if last else decoder.likelihood.variance
                 values = rng.normal(mean, np.sqrt(variance + noise))
@@ -218,20 +224,18 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         fit, first = self.fit_, self.posterior_.views[0][0]
         lines = [
             f"{type(self).__name__} of {self.used_rows_.sum():,} rows",
-            f"  Method:     {fit.method}, {len(first.Z)} inducing points, rule {first.rule!r}",
-            f"  Training:   {fit.status} after {fit.steps:,} steps, objective {self.objective_:.6g}",
-            *(
-                [f"  Dynamics:   {unstacked(fit.motion.kernels)[self._order()[0]]!r}"]
-                if fit.motion
-                else []
-            ),
+            f"  Method:     {fit.method}, {len(first.Z)} inducing points, {first.rule!r}",
+            f"  Training:   {fit.status} after {fit.steps:,} steps, bound {self.objective_:.6g}",
         ]
+        if fit.motion:
+            lines.append(f"  Dynamics:   {unstacked(fit.motion.kernels)[self._order()[0]]!r}, ...")
         for at, (view, decoders) in enumerate(zip(self.views_, self.posterior_.views, strict=True)):
             for layer, decoder in enumerate(decoders):
                 relevance, active = fit.relevance[at][layer], fit.active(at, layer)
                 order = np.argsort(-relevance) if layer else self._order()
+                name = f"View {at}, layer" if len(self.views_) > 1 else "Layer"
                 lines += [
-                    f"  {f'View {at}, layer' if len(self.views_) > 1 else 'Layer'} {layer}: {active.sum()} of {len(active)} dimensions in use, "
+                    f"  {name} {layer}: {active.sum()} of {len(active)} dimensions in use, "
                     f"noise variance {decoder.likelihood.variance:.3g}",
                     f"    relevance {' '.join(f'{each:.2f}' for each in relevance[order])}",
                 ]

@@ -104,8 +104,9 @@ def _signal_and_noise(model: LatentModel) -> list[Any]:
 def _train(
     problem: LatentProblem, model: LatentModel, data: Data, most: int, **more: Any
 ) -> Trained:
-    settings = {"max_steps": min(most, problem.max_iter or most), "progress": problem.progress}
-    trained = scaled_quasi_newton(LatentModel.loss, model, data, **settings, **more)
+    more |= {"max_steps": min(most, problem.max_iter or most), "progress": problem.progress}
+    more["brief"] = model.stacks[0].mappings[-1].is_small(len(data))
+    trained = scaled_quasi_newton(LatentModel.loss, model, data, **more)
     model = trained.parameters
     if isinstance(model.top, Free):
         model = _standardised(model, data)

@@ -22,7 +22,7 @@ from stratagp.estimators.latent.timeline import Timeline
 from stratagp.layers import Normals, Sequences
 from stratagp.models.latent.gplvm import LatentPosterior, Latents
 from stratagp.numerics.chunks import pad_rows, padded_size
-from stratagp.numerics.scope import to_numpy
+from stratagp.numerics.scope import outermost_jit, to_numpy
 from stratagp.parameters import unwrap
 from stratagp.registry import register
 from stratagp.training import FitError
@@ -92,8 +92,9 @@ def _anchors(posterior: LatentPosterior, latents: Latents, Y: np.ndarray, rows: 
     """The anchors, their layers' relevances, and each column's mean squared residual."""
     latents, Y, size = take(latents, rows), Y[rows], padded_size(len(rows))
     f = in_chunks(posterior, LatentPosterior.decode, latents)
+    relevances: Any = outermost_jit(LatentPosterior.relevances, brief=True)
     padded = take(latents, pad_rows(np.arange(len(rows)), size))
-    relevance = to_numpy(posterior.relevances(padded, 1.0 * (np.arange(size) < len(rows))))
+    relevance = to_numpy(relevances(posterior, padded, 1.0 * (np.arange(size) < len(rows))))
     pairs = list(zip(posterior.views, posterior.spans, strict=True))
     shared = np.hstack(
         [np.full(Y[0, span].shape, view[-1].likelihood.variance) for view, span in pairs]
@@ -110,7 +111,7 @@ def _anchors(posterior: LatentPosterior, latents: Latents, Y: np.ndarray, rows: 
 
 
 def _redundancy(residuals: np.ndarray, in_time: bool) -> float:
-    """The factor by which correlations between columns, and between frames, thin out the evidence."""
+    """The factor by which correlations across columns and frames thin out the evidence."""
     (rows, columns), total = residuals.shape, np.sum(residuals**2) + 1e-300
     across = columns * np.sum((residuals.T @ residuals / total) ** 2) - columns / rows
     along = np.clip(np.sum(residuals[1:] * residuals[:-1]) / total, 0, 0.8) * in_time
@@ -135,7 +136,7 @@ def fit_latent(
         anchors = _anchors(posterior, latents, Y[first], np.arange(len(first))[:ANCHORS])[0]
         if len(first) < rows or not problem.bayesian:
             problem.progress.stage = "Placing all rows"
-            latents = take(infer_rows(posterior, anchors, Y, count=20)[0], 0)
+            latents = take(infer_rows(posterior, anchors, Y, count=10)[0], 0)
         X = np.zeros((rows, 0))
         if recognise:
             X = np.where(np.isnan(Y), in_chunks(posterior, LatentPosterior.decode, latents).mean, Y)

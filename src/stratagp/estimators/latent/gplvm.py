@@ -13,7 +13,7 @@ from stratagp.registry import register
 
 
 class OneTable(LatentEstimator):
-    """A latent model of independent rows. Layer 0 is the top, and the last lies next to the data."""
+    """A latent model of independent rows. Layer 0 is the top, and the last is next to the data."""
 
     def transform(self, X: Any, return_std: bool = False, *, layer: int = 0) -> Any:
         """Each row's latent mean, most relevant dimension first, and on request its std."""

@@ -1,6 +1,5 @@
 """Latent values of new rows, with the learned maps held."""
 
-import functools
 from typing import Any
 
 import jax
@@ -15,7 +14,7 @@ from stratagp.layers import Free, Normals, Sequences
 from stratagp.layers.rules import AtMean
 from stratagp.models.latent.gplvm import LatentPosterior, Latents
 from stratagp.numerics.chunks import map_rows, pad_rows, padded_size
-from stratagp.numerics.scope import compiled, one_blas_thread
+from stratagp.numerics.scope import compiled, one_blas_thread, outermost_jit
 from stratagp.parameters import unwrap
 from stratagp.training import scaled_quasi_newton
 from stratagp.training.rows import minimise_rows
@@ -29,12 +28,14 @@ def _is_normals(node: Any) -> bool:
     return isinstance(node, Normals)
 
 
-def in_chunks(posterior: Any, function: Any, *trees: Any) -> Any:
-    """`function(posterior, *trees)`, a chunk of the trees' rows at a time."""
+def in_chunks(posterior: Any, function: Any, *trees: Any, static: tuple[Any, ...] = ()) -> Any:
+    """`function(*static, posterior, *trees)`, a chunk of the trees' rows at a time."""
     (leaves, shape), on_device = jax.tree.flatten(trees), jax.device_put(posterior)
+    brief = sum(np.size(leaf) for leaf in jax.tree.leaves(posterior)) < 800
+    jitted = outermost_jit(function, *range(len(static)), brief=brief)
 
     def chunk(*parts: np.ndarray) -> Any:
-        return function(on_device, *jax.tree.unflatten(shape, parts))
+        return jitted(*static, on_device, *jax.tree.unflatten(shape, parts))
 
     # One size, since each takes seconds to compile.
     size = 64 if jax.default_backend() == "cpu" else 1024
@@ -42,9 +43,8 @@ def in_chunks(posterior: Any, function: Any, *trees: Any) -> Any:
         return map_rows(chunk, *leaves, size=size)
 
 
-@functools.partial(jax.jit, static_argnames="count")
 def _refine(
-    posterior: LatentPosterior, start: Latents, Y: Array, count: int
+    count: int, posterior: LatentPosterior, start: Latents, Y: Array
 ) -> tuple[Latents, Array]:
     """Each row's best beliefs near `start`, and its bound."""
     weights, Y = (~jnp.isnan(Y)).astype(float), jnp.nan_to_num(Y)
@@ -70,11 +70,13 @@ def _refine(
 
     def search(latents: Latents, _: Any) -> tuple[Latents, Array]:
         like = jnp.zeros((len(Y), 2 * sum(widths)))
-        steps, losses = minimise_rows(lambda steps: loss(moved(latents, steps)), like, count // 2)
+        steps, losses = minimise_rows(
+            lambda steps: loss(moved(latents, steps)), like, min(count, 20)
+        )
         return moved(latents, steps), losses
 
-    # The second search starts with the units that the first one found.
-    found, losses = jax.lax.scan(search, start, length=2)
+    # Each search starts with the units that the last one found.
+    found, losses = jax.lax.scan(search, start, length=-(-count // 20))
     return found, -losses[-1]
 
 
@@ -83,8 +85,10 @@ def infer_rows(
 ) -> tuple[Latents, np.ndarray]:
     """Beliefs and bounds from each of a row's nearest anchors, as (starts, rows, ...)."""
     near = anchors.nearest(Y, starts).T
-    refine = functools.partial(_refine, count=count)
-    found = [in_chunks(posterior, refine, take(anchors.latents, each), Y) for each in near]
+    found = [
+        in_chunks(posterior, _refine, take(anchors.latents, each), Y, static=(count,))
+        for each in near
+    ]
     return jax.tree.map(lambda *each: np.stack(each), *found)
 
 

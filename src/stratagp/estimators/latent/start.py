@@ -63,7 +63,7 @@ def completed(Y: np.ndarray, count: int) -> np.ndarray:
 
 
 def usual_width(Y: np.ndarray, most: int) -> int:
-    """Components that hold nine tenths of the variance, from 10 to `most`, and at most the columns."""
+    """Components that hold nine tenths of the variance: from 10 to `most`, if the data allow."""
     S = _svd(Y, most)[1]
     needed = 1 + np.sum(np.cumsum(S**2) < 0.9 * np.sum(Y**2))
     return int(min(np.clip(needed, 10, most), Y.shape[1], max(1, len(Y) // 2)))

@@ -1,4 +1,4 @@
-"""Training in minibatches, for many rows or a recognition network. It starts from a subset's fit."""
+"""Training in minibatches, for many rows or a recognition network, from a subset's fit."""
 
 from dataclasses import replace
 from typing import Any
@@ -32,7 +32,8 @@ def _explicit(decoder: Any) -> Gaussian:
 
 def condition_in_slabs(model: LatentModel, data: Data) -> tuple[LatentPosterior, Latents, float]:
     """The posterior, the beliefs and the bound, in memory that hardly grows with the rows."""
-    size, total, beliefs = min(_SLAB, padded_size(len(data))), None, []
+    size, beliefs = min(_SLAB, padded_size(len(data))), []
+    total: Any = None
     with one_blas_thread:
         for at in range(0, len(data), size):
             rows = data.take(slice(at, at + size))

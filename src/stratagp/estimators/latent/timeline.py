@@ -79,7 +79,7 @@ class Timeline:
 
 
 @formula
-def _covariances(kernels: Kernel, known: Array, wanted: Array) -> tuple[Array, ...]:
+def _covariances(kernels: Kernel, known: Any, wanted: Any) -> tuple[Array, ...]:
     def each(k: Kernel) -> tuple[Array, ...]:
         return k.gram(known), k.cross(known, wanted), k.diagonal(wanted) + JITTER
 
@@ -87,7 +87,7 @@ def _covariances(kernels: Kernel, known: Array, wanted: Array) -> tuple[Array, .
 
 
 def follow(kernels: Kernel, known: np.ndarray, sites: Normals, wanted: np.ndarray) -> Normals:
-    """The latent values of one sequence at the `wanted` times, from its sites at the `known` ones."""
+    """One sequence's latent values at the `wanted` times, from its sites at the `known` ones."""
     mean, variance = np.zeros((2, len(wanted), sites.mean.shape[1]))
     for rows in np.array_split(np.argsort(wanted), -(-len(wanted) // _QUERIES)):
         near = np.argsort(np.abs(known[:, None] - wanted[rows]).min(axis=1), kind="stable")[

@@ -99,7 +99,7 @@ class View:
         if not hasattr(table, "columns"):
             return frame.to_numpy(), spreads
         both = frame, pd.DataFrame(spreads, frame.index, frame.columns)
-        return tuple(map(type(table), both)) if polars else both  # type: ignore[return-value]
+        return tuple(map(type(table), both)) if polars else both
 
 
 def _values(column: Column, numbers: np.ndarray) -> Any:

@@ -1,7 +1,7 @@
 """The first layer of the deep Mahalanobis GP (de Souza et al.): h(x) = W(x) x.
 
-Each entry of W is a GP around a constant, and a row of W shares a kernel and a covariance. Given x, h is Gaussian,
-so `MeanFieldGP` takes it as its top and needs no entropy term.
+Each entry of W is a GP around a constant, and a row of W shares a kernel and a covariance. Given
+x, h is Gaussian, so `MeanFieldGP` takes it as its top and needs no entropy term.
 """
 
 from typing import Any

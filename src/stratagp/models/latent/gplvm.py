@@ -23,7 +23,7 @@ from stratagp.registry import register
 # Beliefs about a set of rows: the top latent values, and for each view its hidden layers'.
 Latents = tuple[Normals, list[list[Normals]]]
 # The statistics of each view's layers, and the beliefs' entropy less their KL.
-Sums = tuple[list[list[Statistics]], Array]
+Sums = tuple[list[list[Statistics]], Any]
 
 
 @register
@@ -143,7 +143,7 @@ class LatentPosterior(eqx.Module):
         return Normals(f.mean, f.variance + jnp.maximum(full - counted, 0))
 
     @formula
-    def updated(self, latents: Latents, Y: Array, weights: Array) -> "LatentPosterior":
+    def updated(self, latents: Latents, Y: Any, weights: Any) -> "LatentPosterior":
         """With every layer's q(u) conditioned on further complete rows."""
         views = []
         for view, span, hidden in zip(self.views, self.spans, latents[1], strict=True):

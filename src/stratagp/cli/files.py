@@ -1,0 +1,76 @@
+"""What commands read and write. Results go to standard output, and notes to standard error."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from stratagp.estimators.saving import replacing
+from stratagp.tables import read_table
+from stratagp.tables.names import find_columns
+from stratagp.training import FitError
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table's file and the options for reading it."""
+
+    path: Path
+    sheet: str | None
+    encoding: str
+    decimal: str | None
+    day_first: bool | None
+
+    @contextmanager
+    def open(self, expect: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """The table. Errors in the block are about its contents, and get the file's name."""
+        try:
+            options = {name: value for name, value in vars(self).items() if name != "path"}
+            table = read_table(self.path, expect=expect, **options)
+            yield table
+        except (ValueError, FitError) as error:
+            raise ValueError(f"{self.path}: {error}") from error
+        note(*table.attrs.get("notes", ()))
+
+
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Fail before the work is done, and never write over an input."""
+    if output is None:
+        return
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise ValueError(f"{output}: the output must be a file in a folder that exists")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output}: this is an input, and would be overwritten")
+
+
+def select(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return table.iloc[:, find_columns(names, list(table.columns))]
+
+
+def as_plain_text(column: pd.Series) -> pd.Series:
+    """Keeps a spreadsheet from running a copied cell as a formula."""
+    text = column.astype("str").fillna("")
+    risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & ~text.str.fullmatch(
+        r"[+-][\d.,]+([eE][+-]?\d+)?"
+    )
+    return text.where(~risky, "'" + text)
+
+
+def write_picture(figure: Any, path: Path) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=120, format=path.suffix[1:] or "png")
+
+
+def with_kept(kept: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
+    """Copied columns in front of a result, with no cell or name that could run as a formula."""
+    result = pd.concat([*(as_plain_text(column) for _, column in kept.items()), result], axis=1)
+    return result.set_axis(as_plain_text(result.columns.to_series()), axis=1)
