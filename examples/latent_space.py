@@ -20,7 +20,8 @@ figure, axes = pyplot.subplot_mosaic(
 )
 sg.plots.latent_space(model, digits[:300], ax=axes["a"])
 sg.plots.dimensions(model, ax=axes["b"])
-axes["c"].imshow(np.vstack(rows), cmap="Greys", vmin=0, vmax=16)
+spaced = [np.pad(row, ((1, 1), (0, 0))) for row in rows]
+axes["c"].imshow(np.vstack(spaced), cmap="Greys", vmin=0, vmax=16)
 axes["c"].set(xticks=[], title="New digits")
-axes["c"].set_yticks([4, 12, 20], ["true", "given", "filled"])
+axes["c"].set_yticks([5, 15, 25], ["true", "given", "filled"])
 figure.savefig("latent_space.png", dpi=90)

@@ -14,7 +14,7 @@ views = [
     + 0.03 * rng.normal(size=(150, 8))
     for own in (first, second)
 ]
-sg.plots.dimensions(sg.MRD(5, n_inducing=25).fit(views), ax=left)
+sg.plots.dimensions(sg.MRD(5).fit(views), ax=left)
 
 time = np.arange(160.0)
 circle = np.column_stack([np.sin(time / 5), np.cos(time / 5)])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = "guide", "kernels", "likelihoods", "models", "extending"
+PAGES = "guide", "kernels", "likelihoods", "models", "latent", "uncertain-inputs", "extending"
 pytestmark = pytest.mark.slow
 
 

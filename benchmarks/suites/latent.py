@@ -91,8 +91,8 @@ def views(quick):
         yield from _rows(" and ".join(pair), _seeds(quick, "views.alignment", *pair), ".1%")
     if not quick:
         yield from _rows("legs", _seeds(quick, "views.legs"))
-        kinds = {"baselines": ("views.pose_baselines",), "rows": ("views.pose", "rows", 0)}
-        kinds |= {f"sequences, seed {seed}": ("views.pose", "sequences", seed) for seed in range(5)}
+        kinds = {kind: ("views.pose", kind, 0) for kind in ("sequences", "rows")}
+        kinds["baselines"] = ("views.pose_baselines",)
         for name, found in on_one_core_each(kinds).items():
             yield from _rows(
                 f"pose, {name}", {key: np.array([each]) for key, each in found.items()}
