@@ -1,4 +1,7 @@
+import datetime
 import pickle
+import re
+import signal
 
 import numpy as np
 import pandas as pd
@@ -8,6 +11,9 @@ from sklearn.impute import KNNImputer
 
 import stratagp as sg
 from benchmarks.latent_data import manifold, neighbour_errors, oil, two_views
+from stratagp.estimators.latent.timeline import Timeline, follow
+from stratagp.layers import Normals
+from stratagp.parameters import stacked
 
 slow = pytest.mark.slow
 SMALL = {"n_inducing": 20, "max_iter": 150}
@@ -226,3 +232,71 @@ def test_unlabelled_oil_rows_cut_the_error(real_data):
         < (1 - sg.GPClassifier().fit(X[few], labels[few]).score(test, truth)) * 2 / 3
     )
     assert neighbour_errors(model.latent_.embedding_[:, :2], labels) < 20
+
+
+@slow
+def test_polars_parquet_and_array_cells_keep_their_types_and_labels_their_spelling(tmp_path):
+    import polars as pl
+
+    def column(values, kind):
+        return pl.Series([None, *values[1:]], dtype=kind)
+
+    town = np.where(Y[:, 0] > 0, "New York", "Oslo").tolist()
+    days = [datetime.date(2024, 1, 1) + datetime.timedelta(int(50 + 10 * y)) for y in Y[:, 1]]
+    table = pl.DataFrame(
+        {
+            "count": column((40 + 10 * Y[:, 2]).astype(int).tolist(), pl.UInt8),
+            "big": column([2**60 + 999_999 * n + 1 for n in range(96)], pl.Int64),
+            "town": column(town, pl.Enum(["Oslo", "New York"])),
+            "day": column(days, pl.Date),
+            "price": column([f"${20 + y:.2f}" for y in Y[:, 3]], pl.String),
+            "x": Y[:, 4].astype("float32"),
+        }
+    )
+    model = sg.GPLVM(2, n_inducing=8, max_iter=60).fit(table)
+    filled = model.impute(table)
+    assert filled.schema == table.schema and filled[1:].equals(table[1:])
+    assert None not in filled.row(0) and re.fullmatch(r"\$\d+\.\d+", filled["price"][0])
+    assert model.impute(table[:1].to_pandas())["town"][0] in town
+    table.write_parquet(tmp_path / "table.parquet")
+    assert (
+        sg.read_table(tmp_path / "table.parquet")["big"].tolist()[1:] == table["big"].to_list()[1:]
+    )
+
+
+def test_arrays_keep_their_type(model):
+    gaps = np.where(HIDDEN, np.nan, NEW).astype("float32")[:9]
+    assert model.impute(gaps).dtype == "float32"
+    assert model.impute(np.ones((2, 8), int)).dtype == int
+
+
+@pytest.mark.usefixtures("float64")
+def test_a_path_reads_nearby_frames_whatever_else_is_asked_and_ties_keep_their_own_noise():
+    kernels = stacked([sg.kernels.Matern32(40.0, 1.0) + sg.kernels.White(0.01)])
+    known = np.arange(1200.0) // 2
+    sites = Normals(
+        np.sin(known / 20)[:, None] + np.resize([0.1, -0.1], (1200, 1)), np.full((1200, 1), 1e-6)
+    )
+    wanted, same = np.array([601.0, 3, 300, 300]), np.array([-1, -1, 600, 601])
+    found = follow(kernels, known, sites, wanted, same).mean[:, 0]
+    np.testing.assert_allclose(found[:2], np.sin(wanted[:2] / 20), atol=0.05)
+    np.testing.assert_allclose(found[2:], sites.mean[600:602, 0], atol=1e-3)
+    assert Timeline.of(3, None, ["RunA", "Runa", "n/a"]).labels == ("RunA", "Runa", "n/a")
+
+
+@slow
+def test_ctrl_c_between_stages_keeps_the_fit_and_minus_one_is_no_class(monkeypatch):
+    def pruned(learned):
+        signal.raise_signal(signal.SIGINT)
+        monkeypatch.undo()
+        return learned
+
+    monkeypatch.setattr("stratagp.estimators.latent.fitting.pruned", pruned)
+    with pytest.warns(UserWarning, match="interrupted"):
+        model = sg.DeepGPLVM(2, depth=1, n_inducing=8, max_iter=60).fit(Y)
+    assert round_trip(model) < 0.5
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    labels = np.where(Y[:, 0] > 0, "up", "down").astype(object)
+    labels[20:] = -1
+    classifier = sg.SemiSupervisedClassifier(2, n_inducing=8, max_iter=60).fit(Y, labels)
+    assert list(classifier.classes_) == ["down", "up"]

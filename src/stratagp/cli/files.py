@@ -60,7 +60,7 @@ def as_plain_text(column: pd.Series) -> pd.Series:
     """Keeps a spreadsheet from running a copied cell as a formula."""
     text = column.astype("str").fillna("")
     risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & ~text.str.fullmatch(
-        r"[+-][\d.,]+([eE][+-]?\d+)?"
+        r"[+-][\d.,]+([eE][+-]?\d+)?( ?[%°µ/²³€$£A-Za-z]{1,8})?"
     )
     return text.where(~risky, "'" + text)
 

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratagp.cli.files import Source, check_output, note, select, with_kept, write_picture
+from stratagp.cli.files import (
+    Source,
+    as_plain_text,
+    check_output,
+    note,
+    select,
+    with_kept,
+    write_picture,
+)
 from stratagp.estimators.latent.gplvm import GPLVM
 from stratagp.estimators.saving import replacing
 from stratagp.estimators.summary import unused_columns
@@ -108,7 +116,8 @@ def impute(
         result = with_kept(result, pd.DataFrame(index=result.index))
     _write(result, output, separator or ("\t" if output and output.suffix == ".tsv" else ","))
     if std:
-        _write(with_kept(table[[]], spreads), std)
+        spreads = spreads[used].set_axis(as_plain_text(pd.Series(used)), axis=1)
+        _write(spreads, std)
     count = int(gaps.to_numpy().sum())
     note(
         *unused_columns(model.encoder_),

@@ -239,32 +239,28 @@ class Encoder:
             codes[:, index] = column.codes(_series(table, at))
         return codes
 
-    def errors(self, given: Any, rows: int) -> np.ndarray | None:
+    def errors(self, given: Any, codes: np.ndarray) -> np.ndarray | None:
         """Known variances as (rows, used columns), or None if there are none.
 
         They are a number, one a column, one a cell, or any of those for some columns by name.
         """
         if given is None:
             return None
-        found, numeric = (
-            np.zeros((rows, len(self.used))),
-            [c.kind in ("number", "date") for c in self.used],
-        )
+        found, names = np.zeros(codes.shape), [column.name for column in self.used]
+        numeric = np.array([column.kind in ("number", "date") for column in self.used])
         try:
-            if hasattr(given, "items"):
-                names, values = zip(*given.items(), strict=True)
-                for at, each in zip(
-                    find_columns(names, [c.name for c in self.used]), values, strict=True
-                ):
-                    found[:, at] = each
+            if hasattr(given, "keys") and all(isinstance(key, str) for key in dict(given)):
+                for name, values in dict(given).items():
+                    found[:, find_columns([name], names)[0]] = values
             else:
-                full = np.broadcast_to(np.asarray(given, float), (rows, len(self.columns)))
-                found = full[:, [c.used for c in self.columns]] * (
-                    numeric if np.ndim(given) == 0 else 1
-                )
+                values = np.asarray(given, float)
+                full = values.reshape(-1, len(self.columns)) if values.ndim == 1 else values
+                full = np.broadcast_to(full, (len(codes), len(self.columns)))
+                found[:] = full[:, [c.used for c in self.columns]] * (numeric | (values.ndim > 0))
         except (TypeError, ValueError) as error:
             raise ValueError(f"input_variance does not match the inputs: {error}") from error
-        if not np.all(np.isfinite(found) & (found >= 0)) or found[:, ~np.array(numeric)].any():
+        found[self.unknown(codes)] = 0
+        if not np.all(np.isfinite(found) & (found >= 0)) or found[:, ~numeric].any():
             raise ValueError("input_variance must be finite, not negative, and 0 for labels")
         return found if found.any() else None
 

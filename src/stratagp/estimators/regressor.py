@@ -119,7 +119,7 @@ class Regressor(RegressorMixin, Supervised):
         """
         codes = self._codes(X)
         return self.predict_codes(
-            codes, latent, noise_variance, self.encoder_.errors(input_variance, len(codes))
+            codes, latent, noise_variance, self.encoder_.errors(input_variance, codes)
         )
 
     def predict_codes(

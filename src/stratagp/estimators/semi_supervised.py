@@ -17,11 +17,12 @@ from stratagp.registry import register
 
 
 def _without_markers(labels: pd.Series) -> pd.Series:
-    """scikit-learn marks an unlabelled row by −1, beside two or more classes from 0 up."""
-    if not pd.api.types.is_numeric_dtype(labels) or pd.api.types.is_bool_dtype(labels):
+    """scikit-learn marks an unlabelled row by −1, which beside one other class is a class too."""
+    numbers = pd.to_numeric(labels.astype(object), errors="coerce")
+    if numbers.min() != -1 or labels.nunique() <= 2:
         return labels
-    marked = labels.min() == -1 and labels.nunique() > 2
-    return labels.astype("Int64").mask(labels == -1) if marked else labels
+    kind = "Int64" if pd.api.types.is_numeric_dtype(labels) else object
+    return labels.astype(kind).mask(numbers == -1)
 
 
 @register
@@ -49,7 +50,7 @@ class SemiSupervisedClassifier(ClassPredictions, ClassifierMixin, Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from all rows. An unlabelled one has NaN or None in y, or −1 among integers."""
+        """Learn from all rows. An unlabelled one has NaN or None in y, or −1."""
         table, labels = self._table_for(X, y), _without_markers(read_labels(y))
         sorted_classes(labels)  # Refuses unusable labels before the long part.
         latent = GPLVM(**self.get_params()).fit(table)

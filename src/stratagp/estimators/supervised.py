@@ -101,7 +101,7 @@ class Supervised(Estimator):
         # A kernel that the user wrote is about their columns, so it gets no flags for gaps.
         flags, usable = getattr(self, "kernel", None) is None, usable_rows(Y, weights, names)
         encoder, codes = Encoder.learn(table, usable, flags)
-        encoder, errors = encoder.knowing(codes[usable]), encoder.errors(input_variance, len(codes))
+        encoder, errors = encoder.knowing(codes[usable]), encoder.errors(input_variance, codes)
         with self._training() as (seed, progress):
             fits = self._fit_targets(
                 encoder, codes, likelihood, seed, progress, Y, weights, noise, errors=errors

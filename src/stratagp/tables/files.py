@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from stratagp.tables.layout import HEAD_ROWS, extract_table, header_score
 from stratagp.tables.names import listed, name_key
@@ -78,7 +79,11 @@ def read_table(
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    table = pd.read_parquet(path)
+    # By default whole numbers beside a gap would become floats, and large ones lose digits.
+    table = pd.read_parquet(path, to_pandas_kwargs={"integer_object_nulls": True})
+    for at, (_, column) in enumerate(table.items()):
+        if column.dtype == object and infer_dtype(column) == "integer":
+            table.isetitem(at, column.astype("Int64" if column.dropna().min() < 0 else "UInt64"))
     table = table.reset_index(drop=not any(table.index.names)).rename(columns=str)
     table.attrs = {}
     return table.set_axis(table.index + 1).dropna(how="all")

@@ -1,6 +1,8 @@
 """What trainers report: progress while they run, and their result."""
 
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,23 +38,38 @@ class Progress:
     """Follows the stages of one fit, and remembers a Ctrl-C so that later stages are skipped.
 
     As a context manager it shows a status line, on a terminal only and once a fit takes a while.
+    It also holds a first Ctrl-C back until the next step, so that one between stages loses nothing.
     """
 
     def __init__(self) -> None:
         self.stage, self.interrupted = "Fitting", False
         self._show_from = float("inf")
         self._status: Any = None
+        self._pending = False
 
     def __enter__(self) -> Self:
         if sys.stderr is not None and sys.stderr.isatty():
             self._show_from = time.monotonic() + 1
+        main = threading.current_thread() is threading.main_thread()
+        if main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._hold)
         return self
 
+    def _hold(self, *_: object) -> None:
+        self._pending = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def __exit__(self, *_: object) -> None:
+        if signal.getsignal(signal.SIGINT) == self._hold:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.interrupted |= self._pending
         if self._status is not None:
             self._status.stop()
 
     def update(self, steps: int, loss_a_row: float | None = None) -> None:
+        if self._pending:
+            self._pending = False
+            raise KeyboardInterrupt
         if time.monotonic() < self._show_from:
             return
         if self._status is None:

@@ -105,7 +105,8 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     def _order(self, layer: int = 0) -> np.ndarray:
         """A layer's dimensions, most relevant first."""
         check_is_fitted(self)
-        if layer not in range(depth := len(self.fit_.relevance[0])):
+        depth = len(self.fit_.relevance[0])
+        if not isinstance(layer, int | np.integer) or not 0 <= layer < depth:
             raise ValueError(f"layer must be from 0, the top, to {depth - 1}, not {layer!r}")
         views = self.fit_.relevance[: 1 if layer else None]
         return np.argsort(-np.max([view[layer] for view in views], axis=0), kind="stable")
@@ -153,6 +154,8 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             raise ValueError(
                 f"Z has {Z.shape[1]} columns, but the layer has {len(order)} dimensions"
             )
+        if np.shape(std) not in ((), Z.shape[1:], Z.shape):
+            raise ValueError(f"std has shape {np.shape(std)}, but the positions have {Z.shape}")
         std = np.broadcast_to(np.asarray(0.0 if std is None else std, float), Z.shape)
         if not np.all(np.isfinite(std) & (std >= 0)):
             raise ValueError("std must be finite and not negative")

@@ -92,7 +92,11 @@ class DynamicalGPLVM(LatentEstimator):
         named = np.broadcast_to(
             np.asarray(labels[0] if sequence is None else sequence, object), rows
         )
+        if not rows:
+            raise ValueError("time has no values")
         wanted = Timeline.of(rows, time, named)
+        if wanted.dated != motion.timeline.dated:
+            raise ValueError("time must hold dates if it did in training, and numbers otherwise")
         if unknown := set(wanted.labels) - set(labels):
             raise ValueError(f"sequence {listed(unknown)} is none of {listed(labels)}")
         (found,) = self._generate(along(motion, wanted))

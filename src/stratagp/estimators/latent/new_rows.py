@@ -58,21 +58,20 @@ def _recognise(networks: Any, Y: Any) -> Latents:
     return jax.tree.map(lambda net: net(Y), networks, is_leaf=lambda n: isinstance(n, Recognition))
 
 
-def along(motion: Motion, wanted: Timeline) -> Normals:
-    """The latent values at these times of the sequences that `motion` has sites for."""
-    known, x = (
-        motion.timeline,
-        Normals(*np.zeros((2, len(wanted.time), motion.sites.mean.shape[1]))),
-    )
+def along(motion: Motion, wanted: Timeline, seen: np.ndarray | None = None) -> Normals:
+    """The latent values at these times of the sequences that `motion` has sites for.
+
+    `seen` lists the wanted rows that are themselves the frames of `motion`.
+    """
+    known, same = motion.timeline, np.full(len(wanted.time), -1)
+    x = Normals(*np.zeros((2, len(same), motion.sites.mean.shape[1])))
     for rows in wanted.sequences():
-        own = np.flatnonzero(
-            known.sequence == known.labels.index(wanted.labels[wanted.sequence[rows[0]]])
-        )
-        put(
-            x,
-            rows,
-            follow(motion.kernels, known.time[own], motion.sites.take(own), wanted.time[rows]),
-        )
+        label = wanted.labels[wanted.sequence[rows[0]]]
+        own = np.flatnonzero(known.sequence == known.labels.index(label))
+        if seen is not None:
+            same[seen[own]] = np.arange(len(own))
+        sites = known.time[own], motion.sites.take(own)
+        put(x, rows, follow(motion.kernels, *sites, wanted.time[rows], same[rows]))
     return x
 
 
@@ -87,7 +86,7 @@ def _frames(fit: LatentFit, Y: np.ndarray, timeline: Timeline) -> Latents:
             rows,
             infer_piece(fit.posterior, fit.anchors, kernels, known.time[piece], Y[rows]),
         )
-    return along(Motion(kernels, known, found[0].take(seen)), timeline), found[1]
+    return along(Motion(kernels, known, found[0].take(seen)), timeline, seen), found[1]
 
 
 def beliefs(fit: LatentFit, Y: np.ndarray, timeline: Timeline | None) -> Latents:

@@ -114,7 +114,7 @@ def start_mapping(
     kernel = kernel.initialise(Scales(X, Y, 0.0, 1.0, reach / 1.35))
     usual = 100 if problem.ends[-1] > 32 and rows >= 400 else 50
     count = problem.n_inducing or min(usual, max(2, rows // 2))
-    Z = unwrap(InducingPoints.among(X, count, 1 / lengthscale, seed).Z)
+    Z = unwrap(InducingPoints.among(X.round(6), count, 1 / lengthscale, seed).Z)
     noise = Parameter(max(0.01, np.mean((Y - X @ slopes) ** 2) / 2), bounds=(NOISE_FLOOR, 10.0))
     rule = choose_rule(problem.rule, kernel, width) if problem.bayesian else AtMean()
     return Mapping(kernel, InducingPoints(Parameter(Z, unit=1.0)), Gaussian(noise), rule)

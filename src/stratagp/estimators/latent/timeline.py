@@ -18,15 +18,20 @@ from stratagp.registry import register
 from stratagp.tables import cells
 
 _WORK = 2e7  # a ceiling on frames × piece², which sets how many frames are coupled in training
-_QUERIES, _WINDOW = 256, 768  # times that are predicted at once, and frames that inform them
+_BLOCK = 256  # frames; a prediction reads its own block and the one on either side
 
 
-def read_times(time: Any) -> np.ndarray:
+def _read_times(time: Any) -> tuple[np.ndarray, bool]:
     column = pd.Series(np.ravel(time) if np.ndim(time) != 1 else time, name="time")
-    values = (cells.days if cells.kind_of(column) == "date" else cells.numbers)(column)[0]
+    dated = cells.kind_of(column) == "date"
+    values = (cells.days if dated else cells.numbers)(column)[0]
     if np.isnan(values).any():
         raise ValueError(f"time has {np.isnan(values).sum():,} missing values")
-    return values
+    return values, dated
+
+
+def _name(label: Any) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 @register
@@ -35,6 +40,7 @@ class Timeline:
     time: np.ndarray
     sequence: np.ndarray  # each row's position in `labels`
     labels: tuple[str, ...]
+    dated: bool
 
     @staticmethod
     def of(rows: int, time: Any, sequence: Any) -> "Timeline":
@@ -47,12 +53,13 @@ class Timeline:
         named = pd.Series(np.zeros(rows, int) if sequence is None else np.ravel(sequence))
         if named.isna().any():
             raise ValueError(f"sequence has {named.isna().sum():,} missing values")
-        index, labels = pd.factorize(cells.labels(named))
+        index, labels = pd.factorize(named.astype(object).map(_name))
         counted = named.groupby(index).cumcount().to_numpy(float)
-        return Timeline(counted if time is None else read_times(time), index, tuple(labels))
+        values, dated = (counted, False) if time is None else _read_times(time)
+        return Timeline(values, index, tuple(labels), dated)
 
     def take(self, rows: np.ndarray) -> "Timeline":
-        return Timeline(self.time[rows], self.sequence[rows], self.labels)
+        return Timeline(self.time[rows], self.sequence[rows], self.labels, self.dated)
 
     def sequences(self) -> list[np.ndarray]:
         """The rows of each sequence, in order of time."""
@@ -86,22 +93,37 @@ def _covariances(kernels: Kernel, known: Any, wanted: Any) -> tuple[Array, ...]:
     return jax.lax.map(each, kernels)
 
 
-def follow(kernels: Kernel, known: np.ndarray, sites: Normals, wanted: np.ndarray) -> Normals:
-    """One sequence's latent values at the `wanted` times, from its sites at the `known` ones."""
-    mean, variance = np.zeros((2, len(wanted), sites.mean.shape[1]))
-    for rows in np.array_split(np.argsort(wanted), -(-len(wanted) // _QUERIES)):
-        near = np.argsort(np.abs(known[:, None] - wanted[rows]).min(axis=1), kind="stable")[
-            :_WINDOW
-        ]
-        times = (np.append(known[near], 0.0), wanted[rows])
-        found = to_numpy(
-            _covariances(kernels, *(pad_rows(t, padded_size(len(t)))[:, None] for t in times))
-        )
-        n, m, same = len(near), len(rows), known[near, None] == wanted[rows]
-        for at, (K, cross, prior) in enumerate(zip(*found, strict=True)):
-            # A frame that was recorded keeps its own share of any white noise.
-            cross = np.where(same & (same.sum(axis=0) == 1), prior[:m], cross[:n, :m])
-            gain = np.linalg.solve(K[:n, :n] + np.diag(sites.variance[near, at] + JITTER), cross)
-            mean[rows, at] = sites.mean[near, at] @ gain
-            variance[rows, at] = prior[:m] - np.sum(gain * cross, axis=0)
-    return Normals(mean, np.maximum(variance, 1e-12))
+def follow(
+    kernels: Kernel, known: np.ndarray, sites: Normals, wanted: np.ndarray, same: np.ndarray
+) -> Normals:
+    """One sequence's latent values at the `wanted` times, from its sites at the `known` ones.
+
+    `same` is each wanted frame's place among the known, or −1: it keeps its own white noise.
+    """
+    order, found = np.argsort(known, kind="stable"), np.zeros((2, len(wanted), sites.mean.shape[1]))
+    places = np.where(
+        same < 0, np.searchsorted(known[order], wanted), np.append(order.argsort(), 0)[same]
+    )
+    blocks = places // _BLOCK * (len(known) > 3 * _BLOCK)
+    for block in np.unique(blocks):
+        first, own = max(block - 1, 0) * _BLOCK, np.flatnonzero(blocks == block)
+        near = order[first : first + 3 * _BLOCK]
+        for rows in np.array_split(own, -(-len(own) // _BLOCK)):
+            identical = near[:, None] == same[rows]
+            found[:, rows] = _regress(
+                kernels, known[near], sites.take(near), wanted[rows], identical
+            )
+    return Normals(found[0], np.maximum(found[1], 1e-12))
+
+
+def _regress(
+    kernels: Kernel, known: np.ndarray, sites: Normals, wanted: np.ndarray, identical: np.ndarray
+) -> np.ndarray:
+    times = (pad_rows(t, padded_size(len(t)))[:, None] for t in (np.append(known, 0.0), wanted))
+    (n, m), moments = identical.shape, []
+    each = *to_numpy(_covariances(kernels, *times)), sites.mean.T, sites.variance.T
+    for K, cross, prior, t, v in zip(*each, strict=True):
+        cross = np.where(identical, prior[:m], cross[:n, :m])
+        gain = np.linalg.solve(K[:n, :n] + np.diag(v + JITTER), cross)
+        moments.append((t @ gain, prior[:m] - np.sum(gain * cross, axis=0)))
+    return np.moveaxis(moments, 0, 2)

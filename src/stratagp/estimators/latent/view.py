@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratagp.estimators.encoding import Column, Encoder, as_table
+from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.estimators.latent.filling import Fill, labels_of, like, values_of, with_fills
 from stratagp.layers import Normals
 from stratagp.parts import spread
 from stratagp.registry import register
@@ -27,6 +28,7 @@ class View:
     encoder: Encoder
     centre: np.ndarray  # of each number that the encoder gives
     scale: np.ndarray
+    labels: tuple[tuple[Any, ...], ...]  # of each used column, as the user wrote them
     varies: np.ndarray  # A constant column would read as proof that there is no noise.
 
     @staticmethod
@@ -43,7 +45,10 @@ class View:
             varies[0], unit = True, 1e-8 * spread(centre[None])
         elif scale == "common" or (scale == "auto" and _looks_like_one_signal(ranges[varies])):
             unit = np.full(len(unit), np.sqrt(np.mean(np.nanvar(numbers[:, varies], axis=0))))
-        view = View(encoder, centre, unit, varies)
+        cells = (pd.DataFrame(table, copy=False).iloc[:, at] for at in encoder.places(table, ""))
+        view = View(
+            encoder, centre, unit, tuple(map(labels_of, encoder.used, cells, codes.T)), varies
+        )
         return view, view._standard(numbers)
 
     def _standard(self, numbers: np.ndarray) -> np.ndarray:
@@ -72,78 +77,22 @@ class View:
         (mean, std), used = self.in_units(y), self.encoder.used
         if not self.encoder.named and all(column.kind == "number" for column in used):
             return mean, std
-        where = [list(self.encoder.positions[column.name]) for column in used]
-        pairs = list(zip(used, where, strict=True))
-        values = pd.DataFrame({c.name: _values(c, mean[:, at]) for c, at in pairs})
-        labelled = ("category", "boolean")
-        stds = {c.name: np.nan if c.kind in labelled else std[:, at[0]] for c, at in pairs}
-        return values, pd.DataFrame(stds, values.index)
+        values, stds = {}, {}
+        for column, labels in zip(used, self.labels, strict=True):
+            at = list(self.encoder.positions[column.name])
+            values[column.name] = values_of(column, labels, mean[:, at])
+            stds[column.name] = np.full(len(mean), np.nan) if labels else std[:, at[0]]
+        return pd.DataFrame(values).infer_objects(), pd.DataFrame(stds)
 
     def filled(self, table: Any, y: Normals) -> tuple[Any, Any]:
         """A copy of the table with its gaps filled, and the standard deviation of each cell."""
-        given, polars = as_table(table), hasattr(table, "to_pandas")
+        given = as_table(table)
         gaps = np.isnan(self.encoder.codes(given, "the model"))
         (values, stds), where = self.tables(y), self.encoder.places(given, "the model")
         spreads = np.zeros(given.shape)
         spreads[:, where] = np.where(gaps, stds, 0)
-        if isinstance(given, np.ndarray) and isinstance(values, np.ndarray):
-            filled = given.copy()
-            filled[:, where] = np.where(gaps, values, given[:, where])
-            return filled, spreads
-        frame, values = pd.DataFrame(given).copy(), pd.DataFrame(values)
-        for index, (column, at) in enumerate(zip(self.encoder.used, where, strict=True)):
-            if (rows := gaps[:, index]).any():
-                frame.isetitem(
-                    at, _with_cells(frame.iloc[:, at], rows, values.iloc[:, index], column)
-                )
-        if not hasattr(table, "columns"):
-            return frame.to_numpy(), spreads
-        both = frame, pd.DataFrame(spreads, frame.index, frame.columns)
-        return tuple(map(type(table), both)) if polars else both
-
-
-def _values(column: Column, numbers: np.ndarray) -> Any:
-    if column.levels:
-        return np.array(column.levels)[numbers.argmax(axis=1)]
-    if column.kind == "boolean":
-        return numbers[:, 0] > 0.5
-    if column.kind == "date":
-        whole = all(np.asarray(column.fills) % 1 == 0)
-        days = numbers[:, 0].clip(-7e5, 2.9e6)  # the years 53 to 9909
-        return np.round(86_400 * (days.round() if whole else days)).astype("datetime64[s]")
-    return numbers[:, 0]
-
-
-def _with_cells(given: pd.Series, rows: np.ndarray, values: pd.Series, column: Column) -> pd.Series:
-    """The column with these rows replaced, in the type and the spelling that it already has."""
-    new, types = values[rows], pd.api.types
-    if column.kind in ("category", "boolean"):
-        seen = given[~rows].drop_duplicates()
-        spelling = dict(zip(column.codes(seen)[::-1], seen.to_numpy(object)[::-1], strict=True))
-        codes = column.codes(new)
-        new = pd.Series(
-            [spelling.get(*pair) for pair in zip(codes, new, strict=True)], dtype=object
-        )
-    elif types.is_timedelta64_dtype(given):
-        new = pd.to_timedelta(new, unit="D").dt.as_unit(given.dt.unit)
-    elif isinstance(given.dtype, pd.DatetimeTZDtype):
-        new = new.dt.tz_localize("UTC").dt.tz_convert(given.dt.tz)
-    elif column.kind == "number" and types.is_string_dtype(given[~rows]) and not rows.all():
-        new = new.map(
-            lambda value: (
-                f"{value:.7g}".replace(".", column.decimal) + " " * bool(column.unit) + column.unit
-            )
-        )
-    elif types.is_integer_dtype(given):
-        new = new.round()
-    cells = given.to_numpy(object, copy=True)
-    cells[rows] = new.to_numpy(object)
-    keeps_type = (
-        not isinstance(given.dtype, pd.CategoricalDtype) or new.isin(given.cat.categories).all()
-    )
-    fits = keeps_type and not rows.all()
-    return (
-        pd.Series(cells, given.index).astype(given.dtype)
-        if fits
-        else pd.Series(cells, given.index).infer_objects()
-    )
+        each = zip(where, gaps.T, pd.DataFrame(values).items(), self.encoder.used, strict=True)
+        fills = [
+            Fill(at, rows, new[rows].tolist(), c) for at, rows, (_, new), c in each if rows.any()
+        ]
+        return with_fills(table, fills), like(table, spreads)
