@@ -154,15 +154,40 @@ def _over_explanations(fit: LatentFit, Y: np.ndarray) -> Normals:
     return found.pooled(shares)
 
 
+def _in_time(fit: LatentFit, Y: np.ndarray, timeline: Timeline) -> Normals:
+    return in_chunks(fit.posterior, LatentPosterior.complete, _frames(fit, Y, timeline), Y)
+
+
+def _strangeness(fit: LatentFit, Y: np.ndarray, timeline: Timeline) -> np.ndarray:
+    """For each frame, by how much its sequence's variances must grow to cover its own cells.
+
+    A new recording differs from all of training in ways that last, so its errors are larger than
+    the noise. A third of its columns are hidden and predicted, which measures them.
+    """
+    columns = np.flatnonzero(~np.isnan(Y).all(axis=0))
+    hidden = np.isin(np.arange(Y.shape[1]), np.array_split(columns, 3)[1]) & (len(columns) >= 3)
+    factors = np.ones((len(Y), 1))
+    if hidden.any():
+        f = _in_time(fit, np.where(hidden, np.nan, Y), timeline)
+        squares = ((Y - f.mean) ** 2 / (f.variance + fit.noise))[:, hidden]
+        for rows in timeline.sequences():
+            if np.sum(~np.isnan(squares[rows])) >= 40:
+                factors[rows] = max(1, np.nanquantile(squares[rows], 0.95) / 1.96**2)
+    return factors
+
+
 def complete(fit: LatentFit, Y: np.ndarray, timeline: Timeline | None) -> Normals:
     """New observations of the cells of rows with gaps, given the rest of the row or sequence."""
     # The noise is not independent, as the bound assumes, so each given cell counts for less.
     fit = replace(fit, posterior=fit.posterior.tempered(fit.redundancy))
     f, gaps = Normals(*np.zeros((2, *Y.shape))), np.flatnonzero(np.isnan(Y).any(axis=1))
-    if timeline and len(gaps):
-        f = in_chunks(fit.posterior, LatentPosterior.complete, _frames(fit, Y, timeline), Y)
+    if not len(gaps):
+        return f
+    if timeline:
+        f = _in_time(fit, Y, timeline)
+        f = Normals(f.mean, (f.variance + fit.noise) * _strangeness(fit, Y, timeline))
         _with_chain(fit, Y, timeline, f)
-    elif len(gaps):
-        for rows in np.array_split(gaps, -(-len(gaps) * Y.shape[1] // _CELLS)):
-            put(f, rows, _over_explanations(fit, Y[rows]))
+        return f
+    for rows in np.array_split(gaps, -(-len(gaps) * Y.shape[1] // _CELLS)):
+        put(f, rows, _over_explanations(fit, Y[rows]))
     return Normals(f.mean, f.variance + fit.noise)
