@@ -20,6 +20,7 @@ from stratagp.estimators.latent.start import (
 from stratagp.kernels import Constant, Matern32, White
 from stratagp.layers import Free, InducingPoints, Mapping, Normals, Points, Sequences, Stack
 from stratagp.layers.beliefs import row_weights
+from stratagp.likelihoods import Gaussian
 from stratagp.models.latent.gplvm import LatentModel, LatentPosterior, Latents
 from stratagp.numerics.chunks import pad_rows, padded_size
 from stratagp.numerics.scope import one_blas_thread, outermost_jit, precision, to_numpy
@@ -186,35 +187,61 @@ def set_moving(problem: LatentProblem, still: Learned) -> Learned:
     )
 
 
+def _in_use(learned: Learned) -> np.ndarray:
+    """Marks the top dimensions that some view uses."""
+    posterior, _, _, slopes = learned.concluded
+    used = [
+        is_active(own[0], view[0].likelihood.variance, len(view[0].process.pattern))
+        for own, view in zip(slopes, posterior.views, strict=True)
+    ]
+    return np.any(used, axis=0)
+
+
 def pruned(learned: Learned) -> Learned:
     """Without the top dimensions that no view uses, if the kernel allows it."""
-    posterior, _, _, slopes = learned.concluded
-    tops = [view[0] for view in posterior.views]
-    used = [
-        is_active(own[0], top.likelihood.variance, len(top.process.pattern))
-        for own, top in zip(slopes, tops, strict=True)
-    ]
-    kept = np.any(used, axis=0)
-    kept[np.argmax(slopes[0][0])] = True
+    kept = _in_use(learned)
+    kept[np.argmax(learned.concluded[3][0][0])] = True
     if kept.all() or not getattr(learned.model.top, "floating", False):
         return learned
     return replace(learned, model=_standardised(learned.model, learned.data, kept))
 
 
+def _in_lengthscales(learned: Learned) -> Learned:
+    """With each top dimension stretched by its relevance, so that the strong ones stand out."""
+    top: Any = unwrap(learned.model.top)
+    (stack,), relevance = learned.model.stacks, learned.concluded[3][0][0]
+    stretch = np.maximum(relevance / relevance.max(), 0.1)
+    mappings = _reading(stack.mappings[0], slice(None), 0.0, 1 / stretch), *stack.mappings[1:]
+    top = Free.at(Normals(top.mean * stretch, top.variance * stretch**2), floating=True)
+    model = replace(learned.model, top=top, stacks=(replace(stack, mappings=mappings),))
+    return replace(learned, model=model)
+
+
+def _fit_above(problem: LatentProblem, below: list[Learned]) -> Learned:
+    present = [~np.isnan(view).all(axis=1, keepdims=True) for view in problem.views]
+    pairs = zip(present, below, strict=True)
+    views = [np.where(known, each.concluded[1][0].mean, np.nan) for known, each in pairs]
+    width = min(problem.width or 10, sum(view.shape[1] for view in views))
+    brief = min(problem.max_iter or 60, 60)
+    return fit_one_layer(replace(problem, views=views, width=width, max_iter=brief))
+
+
 def deepened(problem: LatentProblem, below: list[Learned]) -> Learned:
     """A layer on top of each view's model, fitted to their latent values; then all together."""
-    tops = [each.concluded[1][0] for each in below]
-    present = [~np.isnan(view).all(axis=1, keepdims=True) for view in problem.views]
-    views = [np.where(known, x.mean, np.nan) for known, x in zip(present, tops, strict=True)]
-    width = min(problem.width or 10, sum(view.shape[1] for view in views))
-    upper = fit_one_layer(
-        replace(problem, views=views, width=width, max_iter=min(problem.max_iter or 60, 60))
-    )
+    upper = _fit_above(problem, below)
+    if not _in_use(upper).any() and all(getattr(each.model.top, "floating", 0) for each in below):
+        # Many dimensions of equal spread look like noise to a layer that starts nearly linear.
+        below = list(map(_in_lengthscales, below))
+        upper = _fit_above(problem, below)
     (data, index, rows, _), stacks = _laid_out(problem), []
     for top, lower in zip(upper.model.stacks, below, strict=True):
         x, (hidden,) = lower.concluded[1]
         beliefs = tuple(Free.at(h.take(index)) for h in (x, *hidden))
-        stacks.append(Stack(top.mappings + lower.model.stacks[0].mappings, beliefs))
+        # The upper layer saw the means alone, and its noise must hold their variances too.
+        noise: Any = top.mappings[0].likelihood.variance
+        noise = replace(noise, value=min(noise.value + x.variance.mean(), noise.bounds[1]))
+        first = replace(top.mappings[0], likelihood=Gaussian(noise))
+        stacks.append(Stack((first, *lower.model.stacks[0].mappings), beliefs))
     problem.progress.stage = f"Fitting {len(stacks[0].mappings)} layers together"
     model = LatentModel(upper.model.top, tuple(stacks), problem.ends)
     trained = _train(problem, model, data, problem.max_iter or _STEPS)
