@@ -285,7 +285,11 @@ def test_a_path_reads_nearby_frames_whatever_else_is_asked_and_ties_keep_their_o
 
 
 @slow
-def test_ctrl_c_between_stages_keeps_the_fit_and_minus_one_is_no_class(monkeypatch):
+def test_ctrl_c_between_stages_keeps_the_fit_and_minus_one_is_no_class(monkeypatch, request):
+    # A job that a shell starts in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def pruned(learned):
         signal.raise_signal(signal.SIGINT)
         monkeypatch.undo()
@@ -300,3 +304,10 @@ def test_ctrl_c_between_stages_keeps_the_fit_and_minus_one_is_no_class(monkeypat
     labels[20:] = -1
     classifier = sg.SemiSupervisedClassifier(2, n_inducing=8, max_iter=60).fit(Y, labels)
     assert list(classifier.classes_) == ["down", "up"]
+
+
+@slow
+def test_layers_stacked_on_pure_noise_stay_finite(rng):
+    noise = rng.normal(size=(96, 8))
+    model = sg.DeepGPLVM(2, depth=3, n_inducing=8, max_iter=60).fit(noise)
+    assert model.score(noise) == pytest.approx(-4 * np.log(2 * np.pi * np.e), abs=1)

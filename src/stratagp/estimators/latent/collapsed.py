@@ -187,7 +187,7 @@ def set_moving(problem: LatentProblem, still: Learned) -> Learned:
     )
 
 
-def _in_use(learned: Learned) -> np.ndarray:
+def in_use(learned: Learned) -> np.ndarray:
     """Marks the top dimensions that some view uses."""
     posterior, _, _, slopes = learned.concluded
     used = [
@@ -199,7 +199,7 @@ def _in_use(learned: Learned) -> np.ndarray:
 
 def pruned(learned: Learned) -> Learned:
     """Without the top dimensions that no view uses, if the kernel allows it."""
-    kept = _in_use(learned)
+    kept = in_use(learned)
     kept[np.argmax(learned.concluded[3][0][0])] = True
     if kept.all() or not getattr(learned.model.top, "floating", False):
         return learned
@@ -229,7 +229,10 @@ def _fit_above(problem: LatentProblem, below: list[Learned]) -> Learned:
 def deepened(problem: LatentProblem, below: list[Learned]) -> Learned:
     """A layer on top of each view's model, fitted to their latent values; then all together."""
     upper = _fit_above(problem, below)
-    if not _in_use(upper).any() and all(getattr(each.model.top, "floating", 0) for each in below):
+    stretchable = all(
+        getattr(each.model.top, "floating", 0) and in_use(each).any() for each in below
+    )
+    if stretchable and not in_use(upper).any():
         # Many dimensions of equal spread look like noise to a layer that starts nearly linear.
         below = list(map(_in_lengthscales, below))
         upper = _fit_above(problem, below)

@@ -11,6 +11,7 @@ from stratagp.estimators.latent.collapsed import (
     Learned,
     deepened,
     fit_one_layer,
+    in_use,
     is_active,
     pruned,
     set_moving,
@@ -82,7 +83,9 @@ def _grow(problem: LatentProblem, depth: int | None, prune: bool) -> tuple[Learn
     while len(bounds) < (depth or DEEPEST) and not (problem.progress.interrupted and not depth):
         deeper = trimmed(deepened(problem, [best]))
         bounds.append(deeper.concluded[2])
-        if depth is None and bounds[-1] < bounds[-2] + _needed_lead(len(problem)):
+        # A top that is not in use is only noise, and its lead came from training the rest further.
+        helps = in_use(deeper).any() and bounds[-1] >= bounds[-2] + _needed_lead(len(problem))
+        if depth is None and not helps:
             break
         best = deeper
     return best, bounds
