@@ -69,13 +69,13 @@ def latent_space(
     Z = Z[shown]
     low, high = Z[:, plane].min(axis=0), Z[:, plane].max(axis=0)
     margin = np.maximum(0.15 * (high - low), 0.3)
-    x, y = (np.linspace(a, b, _GRID) for a, b in zip(low - margin, high + margin, strict=True))
+    x, y = (low - margin + np.linspace(0, 1, _GRID)[:, None] * (high - low + 2 * margin)).T
     grid = np.tile(np.median(Z, axis=0), (_GRID**2, 1))
     grid[:, plane] = np.reshape(np.meshgrid(x, y), (2, -1)).T
     doubt = model.uncertainty(grid).reshape(_GRID, _GRID)
     shade = ax.contourf(x, y, np.log10(doubt), 24, cmap="Greys", alpha=0.75, antialiased=True)
     bar = ax.figure.colorbar(shade, ax=ax, label="std of a new row, in the columns' stds")
-    ticks = np.linspace(*np.log10([doubt.min(), doubt.max()]), 5)
+    ticks = np.log10(np.geomspace(doubt.min(), doubt.max(), 5))
     bar.set_ticks(list(ticks), labels=[f"{10**tick:.2g}" for tick in ticks])
     _scatter(ax, Z[:, plane], None if colour is None else pd.Series(colour).iloc[shown])
     ax.set(xlabel=f"dimension {plane[0]}", ylabel=f"dimension {plane[1]}", title="Latent space")

@@ -126,4 +126,4 @@ def _regress(
         cross = np.where(identical, prior[:m], cross[:n, :m])
         gain = np.linalg.solve(K[:n, :n] + np.diag(v + JITTER), cross)
         moments.append((t @ gain, prior[:m] - np.sum(gain * cross, axis=0)))
-    return np.moveaxis(moments, 0, 2)
+    return np.moveaxis(np.array(moments), 0, 2)
