@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Names load on first use, so that importing the package does not import JAX.
 _SUBMODULES = (
@@ -33,12 +33,18 @@ _HOMES = {
     "GaussianMixtureRegressor": "estimators.mixture_regressor",
     "MRD": "estimators.latent.mrd",
     "MahalanobisGPRegressor": "estimators.mahalanobis_regressor",
+    "NARX": "estimators.dynamics.narx",
     "Parameter": "parameters",
     "PowerCurve": "applications.power_curve",
     "Predictive": "predictive",
+    "RecurrentGP": "estimators.dynamics.recurrent_gp",
     "SemiSupervisedClassifier": "estimators.semi_supervised",
+    "StateSpaceGP": "estimators.dynamics.state_space_gp",
+    "StateSpaceModel": "training.particles",
     "WishartProcess": "estimators.wishart_process",
     "load": "estimators.saving",
+    "particle_filter": "training.particles",
+    "particle_smoother": "training.particles",
     "precision": "numerics.scope",
     "read_table": "tables",
     "register": "registry",
@@ -53,6 +59,9 @@ if TYPE_CHECKING:
     from stratagp.data import Data as Data
     from stratagp.estimators.cokriging import Cokriging as Cokriging
     from stratagp.estimators.deep_gp_regressor import DeepGPRegressor as DeepGPRegressor
+    from stratagp.estimators.dynamics.narx import NARX as NARX
+    from stratagp.estimators.dynamics.recurrent_gp import RecurrentGP as RecurrentGP
+    from stratagp.estimators.dynamics.state_space_gp import StateSpaceGP as StateSpaceGP
     from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier  # noqa: F401
     from stratagp.estimators.gp_regressor import GPRegressor as GPRegressor
     from stratagp.estimators.latent.dynamical import DynamicalGPLVM as DynamicalGPLVM
@@ -70,6 +79,8 @@ if TYPE_CHECKING:
     from stratagp.predictive import Predictive as Predictive
     from stratagp.registry import register as register
     from stratagp.tables import read_table as read_table
+    from stratagp.training.particles import StateSpaceModel as StateSpaceModel
+    from stratagp.training.particles import particle_filter, particle_smoother  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -26,6 +26,12 @@ class ModelName(StrEnum):
     deep = "deep"
 
 
+class SystemName(StrEnum):
+    recurrent = "recurrent"
+    narx = "narx"
+    state_space = "state-space"
+
+
 def _option(help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, **settings)
 
@@ -52,6 +58,10 @@ Decimal = Annotated[str | None, _option("Decimal mark, '.' or ',', if the number
 DayFirst = Annotated[
     bool | None,
     _option("Order of dates like 01/02/2024, if they leave it open.", "--day-first/--month-first"),
+]
+Record = Annotated[str | None, _option("Column that tells several records apart.", metavar="NAME")]
+Time = Annotated[
+    str | None, _option("Column of times, to sort by and check the spacing.", metavar="NAME")
 ]
 
 
@@ -187,6 +197,72 @@ def impute(
 
 
 @app.command()
+def identify(
+    table: Table,
+    outputs: Annotated[list[str], _option("Columns that the system gives.", metavar="NAMES")],
+    inputs: Annotated[
+        list[str] | None, _option("Columns that drive it, if any.", metavar="NAMES")
+    ] = None,
+    output: Annotated[
+        Path | None, _option("File for the model; by default the table's name.", "--output", "-o")
+    ] = None,
+    model: Annotated[SystemName, _option("The kind of model.")] = SystemName.recurrent,
+    lags: Annotated[
+        int | None, _option("Past steps that it sees; by default chosen.", metavar="N", min=1)
+    ] = None,
+    robust: Annotated[bool, _option("Expect outliers in the outputs.", "--robust")] = False,
+    record: Record = None,
+    time: Time = None,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Learn a dynamical system from rows in time order, and save it."""
+    run = _commands("dynamics")
+    source, layout = (
+        run.Source(table, sheet, encoding, decimal, day_first),
+        run.Layout(record, time),
+    )
+    settings = {"lags": lags, "robust": robust, "random_state": seed}
+    run.identify(source, layout, output, inputs or [], outputs, model.value, settings)
+
+
+@app.command()
+def simulate(
+    model: Annotated[Path, typer.Argument(help="A model saved by 'stratagp identify'.")],
+    table: Table,
+    output: Written = None,
+    initial: Annotated[
+        int | None, _option("Start from the outputs of this many rows.", metavar="N", min=0)
+    ] = None,
+    ahead: Annotated[
+        int | None, _option("Predict each row from the outputs N steps before.", metavar="N", min=1)
+    ] = None,
+    steps: Annotated[
+        int | None, _option("Without inputs: forecast N steps after the table.", metavar="N", min=1)
+    ] = None,
+    plot: Annotated[Path | None, _option("Picture to write (.png, .svg or .pdf).")] = None,
+    level: Level = 0.95,
+    keep: Keep = None,
+    record: Record = None,
+    time: Time = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Print the outputs that a table's inputs bring about: mean, std and interval."""
+    run = _commands("dynamics")
+    source, layout = (
+        run.Source(table, sheet, encoding, decimal, day_first),
+        run.Layout(record, time),
+    )
+    run.simulate(model, source, layout, output, plot, level, keep or [], initial, ahead, steps)
+
+
+@app.command()
 def inspect(model: Saved) -> None:
     """Describe a saved model."""
     _commands().inspect(model)
@@ -202,9 +278,20 @@ def demo(
     _commands().demo(output)
 
 
+def _repeated(words: list[str]) -> list[str]:
+    """Reads `identify TABLE --inputs a b` as `--inputs a --inputs b`, which Typer needs."""
+    if words[:1] != ["identify"] or words[1:2] == [] or words[1].startswith("-"):
+        return words
+    found = words[:2]
+    for word in words[2:]:
+        listing = found[-2] in ("--inputs", "--outputs") and not word.startswith("-")
+        found += [found[-2], word] if listing else [word]
+    return found
+
+
 def main() -> None:
     try:
-        app()
+        app(_repeated(sys.argv[1:]))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, MemoryError) as error:

@@ -15,6 +15,7 @@ from stratagp.cli.files import (
     as_plain_text,
     check_output,
     note,
+    number_columns,
     select,
     with_kept,
     write_picture,
@@ -25,7 +26,7 @@ from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier
 from stratagp.estimators.gp_regressor import GPRegressor
 from stratagp.estimators.saving import load, replacing, save
 from stratagp.estimators.summary import left_out
-from stratagp.predictive import ClassPredictive, Predictive
+from stratagp.predictive import ClassPredictive
 from stratagp.tables import cells
 from stratagp.tables.labels import find_labels
 from stratagp.tables.names import listed
@@ -78,6 +79,8 @@ def fit(
 
 def _predictor(saved: Path) -> Any:
     model = load(saved)
+    if hasattr(model, "simulate"):
+        raise ValueError(f"{saved}: this is a dynamical model; run it with 'stratagp simulate'")
     if not hasattr(model, "predict_codes"):
         raise ValueError(
             f"{saved}: a {type(model).__name__} is used from Python; see 'stratagp inspect'"
@@ -111,17 +114,9 @@ def _class_columns(dist: ClassPredictive) -> pd.DataFrame:
     return result
 
 
-def _number_columns(dist: Predictive, level: float) -> pd.DataFrame:
-    names = dist.names
-    statistics = np.stack([dist.mean, dist.std, *dist.interval(level)], axis=-1)
-    prefixes = [f"{name}_" for name in names] if len(names) > 1 else [""]
-    header = [prefix + name for prefix in prefixes for name in ("mean", "std", "lower", "upper")]
-    return pd.DataFrame(statistics.reshape(len(dist), -1), columns=header)
-
-
 def _predictions(model: Any, codes: np.ndarray, kept: pd.DataFrame, level: float) -> pd.DataFrame:
     dist = model.predict_codes(codes)
-    result = _class_columns(dist) if is_classifier(model) else _number_columns(dist, level)
+    result = _class_columns(dist) if is_classifier(model) else number_columns(dist, level)
     result.index = kept.index
     result["outside_range"] = model.encoder_.outside(codes).any(axis=1).astype(int)
     return with_kept(kept, result)

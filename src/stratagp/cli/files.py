@@ -2,14 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stratagp.estimators.saving import replacing
+from stratagp.predictive import Predictive
 from stratagp.tables import read_table
 from stratagp.tables.names import find_columns
 from stratagp.training import FitError
@@ -74,3 +76,32 @@ def with_kept(kept: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
     """Copied columns in front of a result, with no cell or name that could run as a formula."""
     result = pd.concat([*(as_plain_text(column) for _, column in kept.items()), result], axis=1)
     return result.set_axis(as_plain_text(result.columns.to_series()), axis=1)
+
+
+def write_table(table: pd.DataFrame, output: Path | None, separator: str = ",") -> None:
+    with replacing(output) if output else nullcontext(sys.stdout) as destination:
+        table.to_csv(destination, sep=separator, index=False, lineterminator="\n")
+
+
+def check_names(*outputs: Path | None) -> None:
+    """Text under one of these endings could not be read back."""
+    for path in filter(None, outputs):
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".parquet", ".pq"):
+            raise ValueError(f"{path}: the output is text; give it a name that ends in .csv")
+    if len(named := [path.resolve() for path in outputs if path]) > len(set(named)):
+        raise ValueError(f"{named[0].name}: two outputs cannot go to one file")
+
+
+def number_columns(dist: Predictive, level: float) -> pd.DataFrame:
+    names = dist.names
+    statistics = np.stack([dist.mean, dist.std, *dist.interval(level)], axis=-1)
+    prefixes = [f"{name}_" for name in names] if len(names) > 1 else [""]
+    header = [prefix + name for prefix in prefixes for name in ("mean", "std", "lower", "upper")]
+    return pd.DataFrame(statistics.reshape(len(dist), -1), columns=header)
+
+
+def check_picture(path: Path) -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    if (path.suffix[1:].lower() or "png") not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"{path}: a picture's name must end in .png, .svg or .pdf")

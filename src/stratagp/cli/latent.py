@@ -1,7 +1,5 @@
 """The commands that learn a table's latent space."""
 
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +9,16 @@ import pandas as pd
 from stratagp.cli.files import (
     Source,
     as_plain_text,
+    check_names,
     check_output,
+    check_picture,
     note,
     select,
     with_kept,
     write_picture,
+    write_table,
 )
 from stratagp.estimators.latent.gplvm import GPLVM
-from stratagp.estimators.saving import replacing
 from stratagp.estimators.summary import unused_columns
 from stratagp.tables import cells
 
@@ -28,20 +28,6 @@ __all__ = ["Source", "embed", "impute"]
 def _inputs(table: pd.DataFrame, ignored: list[str], categorical: list[str]) -> pd.DataFrame:
     table = table.astype(dict.fromkeys(select(table, categorical).columns, "category"))
     return table.drop(columns=select(table, ignored).columns)
-
-
-def _write(table: pd.DataFrame, output: Path | None, separator: str = ",") -> None:
-    with replacing(output) if output else nullcontext(sys.stdout) as destination:
-        table.to_csv(destination, sep=separator, index=False, lineterminator="\n")
-
-
-def _check_names(*outputs: Path | None) -> None:
-    """Text under one of these endings could not be read back."""
-    for path in filter(None, outputs):
-        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".parquet", ".pq"):
-            raise ValueError(f"{path}: the output is text; give it a name that ends in .csv")
-    if len(named := [path.resolve() for path in outputs if path]) > len(set(named)):
-        raise ValueError(f"{named[0].name}: two outputs cannot go to one file")
 
 
 def embed(
@@ -55,16 +41,13 @@ def embed(
     ignored: list[str],
     categorical: list[str],
 ) -> None:
-    from matplotlib.backend_bases import FigureCanvasBase
-
     from stratagp import plots
 
     plot = plot or (output.with_suffix(".png") if output else Path("stratagp-embedding.png"))
-    if (plot.suffix[1:].lower() or "png") not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"{plot}: a picture's name must end in .png, .svg or .pdf")
+    check_picture(plot)
     for path in (output, plot):
         check_output(path, source.path)
-    _check_names(output, plot)
+    check_names(output, plot)
     with source.open(colour + keep + ignored + categorical) as table:
         kept, X = (
             select(table, list(dict.fromkeys(keep + colour))),
@@ -86,7 +69,7 @@ def embed(
     names = [f"z{at}{suffix}" for suffix in ("", "_std") for at in range(count)]
     values = np.hstack([model.embedding_[:, :count], model.embedding_std_[:, :count]])
     write_picture(plots.latent_overview(model, shades), plot)
-    _write(with_kept(kept, pd.DataFrame(values, table.index, names)), output)
+    write_table(with_kept(kept, pd.DataFrame(values, table.index, names)), output)
     note(*unused_columns(model.encoder_))
     note(f"{len(table):,} rows use {model.n_active_} latent dimensions. Wrote {plot}")
 
@@ -101,7 +84,7 @@ def impute(
 ) -> None:
     for path in (output, std):
         check_output(path, source.path)
-    _check_names(output, std)
+    check_names(output, std)
     with source.open(ignored + categorical) as table:
         X, model = _inputs(table, ignored, categorical), GPLVM(random_state=seed)
         filled, spreads = model.fit(X).impute(X, return_std=True)
@@ -114,10 +97,10 @@ def impute(
         separator is None
     ):  # A workbook's text, unlike a text file's, was never open to a spreadsheet.
         result = with_kept(result, pd.DataFrame(index=result.index))
-    _write(result, output, separator or ("\t" if output and output.suffix == ".tsv" else ","))
+    write_table(result, output, separator or ("\t" if output and output.suffix == ".tsv" else ","))
     if std:
         spreads = spreads[used].set_axis(as_plain_text(pd.Series(used)), axis=1)
-        _write(spreads, std)
+        write_table(spreads, std)
     count = int(gaps.to_numpy().sum())
     note(
         *unused_columns(model.encoder_),

@@ -5,6 +5,7 @@ from stratagp.layers.basis import BasisRegression
 from stratagp.layers.beliefs import Belief, Free, Points, Recognition
 from stratagp.layers.collapsed import collapsed_bound, collapsed_posterior
 from stratagp.layers.coupled import Regressed, Sequences
+from stratagp.layers.hilbert import HilbertBasis
 from stratagp.layers.inducing import Inducing, InducingPoints
 from stratagp.layers.mapping import Decoder, Mapping
 from stratagp.layers.parallel import ParallelLayer, ParallelProcess, side_by_side
@@ -20,6 +21,7 @@ __all__ = [
     "Belief",
     "Decoder",
     "Free",
+    "HilbertBasis",
     "Inducing",
     "InducingPoints",
     "Mapping",

@@ -20,7 +20,7 @@ from stratagp.layers.statistics import Statistics
 from stratagp.likelihoods import Gaussian as Noise
 from stratagp.means import Mean, Zero
 from stratagp.numerics.linalg import add_diagonal, inverse_root
-from stratagp.parameters import Gaussian, formula, unwrap
+from stratagp.parameters import Gaussian, Parameter, formula, unwrap
 from stratagp.registry import register
 
 JITTER = 1e-6  # Ψ2 is whitened after it is added up, which magnifies its rounding errors.
@@ -74,10 +74,12 @@ class Mapping(eqx.Module):
     @formula
     def bound(self, x: Normals, targets: Data, variance: Any = 0.0) -> Array:
         """A lower bound on E ln p(targets | x)."""
-        statistics = self.statistics(x, targets, variance)
+        return self.bound_from(self.statistics(x, targets, variance), targets.pattern)
+
+    def bound_from(self, statistics: Statistics, pattern: tuple[int, ...]) -> Array:
         if self.q is None:
-            return collapsed_bound(statistics, targets.pattern)
-        return bound_given(self.q, statistics, targets.pattern)
+            return collapsed_bound(statistics, pattern)
+        return bound_given(self.q, statistics, pattern)
 
     def conclude(self, statistics: Statistics, pattern: tuple[int, ...]) -> "Decoder":
         """The posterior from statistics, however they were added up. Needs unwrapped parameters."""
@@ -97,6 +99,13 @@ class Decoder(eqx.Module):
     @property
     def Z(self) -> Any:
         return self.process.inducing.Z  # type: ignore[attr-defined]
+
+    def explicit(self) -> Gaussian:
+        """The whitened q(u) with one root for all outputs, to train on. Needs NumPy leaves."""
+        process = self.process
+        mean = np.linalg.solve(process.whitener[0].T, process.coefficients)
+        root = process.root[np.bincount(process.pattern).argmax()][None]
+        return Gaussian(*(Parameter(each, unit=1.0, role="natural") for each in (mean, root)))
 
     @property
     def noisy(self) -> Process:

@@ -41,3 +41,17 @@ def map_rows(
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
             whole[start : start + size] = np.asarray(part)[: rows - start]
     return results
+
+
+def scan_rows(function: Callable[..., Any], carry: Any, *arrays: np.ndarray, size: int) -> Any:
+    """Like `lax.scan`, a padded chunk at a time, so that one compilation serves every length.
+
+    `function(carry, live, *chunks)` is told which rows are not padding, and gives the new carry
+    and results with a row for each.
+    """
+    rows, parts = len(arrays[0]), []
+    for start in range(0, rows, size):
+        chunks = (pad_rows(array[start : start + size], size) for array in arrays)
+        carry, part = function(carry, np.arange(size) < rows - start, *chunks)
+        parts.append(part)
+    return carry, jax.tree.map(lambda *each: np.concatenate(each)[:rows], *parts)

@@ -1,6 +1,7 @@
 """Pictures of a fitted model. Each function draws on `ax`, or on new axes, and returns them."""
 
 from stratagp.plots.classification import confusion, reliability
+from stratagp.plots.dynamics import residual_correlation, simulation
 from stratagp.plots.figures import latent_overview, overview
 from stratagp.plots.latent import dimensions, latent_space
 from stratagp.plots.regression import band, calibration, effect, predictions, relevance
@@ -17,4 +18,6 @@ __all__ = [
     "predictions",
     "relevance",
     "reliability",
+    "residual_correlation",
+    "simulation",
 ]

@@ -57,11 +57,12 @@ def take_local(tree: T, rows: Any) -> T:
     return map_parameters(lambda p: jax.tree.map(take, p) if p.role == "local" else p, tree)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _round(
     loss: Loss,
     optimiser: Any,
     batch_size: int,
+    run: int,
     start: Any,
     carry: Any,
     limits: list[Array | None],
@@ -103,7 +104,8 @@ def _round(
         return (steps, moments, inner, local), value
 
     keys = jax.random.split(jax.random.wrap_key_data(seed, impl="threefry2x32"), ROUND + 1)
-    chosen = (jax.random.uniform(keys[0], (ROUND, batch_size)) * rows).astype(int)
+    firsts = jax.random.uniform(keys[0], (ROUND, batch_size // run)) * (rows - run + 1)
+    chosen = (firsts.astype(int)[..., None] + jnp.arange(run)).reshape(ROUND, -1)
     return jax.lax.scan(step, carry, (keys[1:], chosen, rates))
 
 
@@ -119,6 +121,7 @@ class Minibatch:
         optimiser: An optax transformation without a learning rate; Adam by default.
         tolerance: The loss is level once 1,000 steps change it by under this many nats a row.
         max_steps: A ceiling, the falling rate included.
+        run: A batch is made of runs of this many consecutive rows.
     """
 
     batch_size: int = 512
@@ -128,6 +131,7 @@ class Minibatch:
     tolerance: float = 0.01
     max_steps: int = 10_000
     local_rate: float = 0.2
+    run: int = 1
 
     def start(self, parameters: Any, seed: int = 0) -> MinibatchState:
         parameters = to_numpy(parameters)
@@ -153,7 +157,7 @@ class Minibatch:
         for caution in (1.0, 0.1, 0.01):
             usual = self.rate, self.natural_rate, self.local_rate
             rates = np.outer(caution * pace * np.ones(ROUND), usual)
-            fixed = loss, self.optimiser, self.batch_size, state.start
+            fixed = loss, self.optimiser, self.batch_size, self.run, state.start
             with precision(), one_blas_thread:
                 result = _round(*fixed, state[1:5], limits, padded, len(data), rates, seed)
                 (steps, moments, inner, local), values = result = to_numpy(result)

@@ -45,7 +45,7 @@ class Progress:
         self.stage, self.interrupted = "Fitting", False
         self._show_from = float("inf")
         self._status: Any = None
-        self._pending = False
+        self._pending, self._lock = False, threading.Lock()
 
     def __enter__(self) -> Self:
         if sys.stderr is not None and sys.stderr.isatty():
@@ -72,10 +72,11 @@ class Progress:
             raise KeyboardInterrupt
         if time.monotonic() < self._show_from:
             return
-        if self._status is None:
-            from rich.console import Console
+        with self._lock:  # Restarts may run on several threads.
+            if self._status is None:
+                from rich.console import Console
 
-            self._status = Console(stderr=True).status("")
-            self._status.start()
+                self._status = Console(stderr=True).status("")
+                self._status.start()
         loss = "" if loss_a_row is None else f", loss {loss_a_row:.4f} a row"
         self._status.update(f"{self.stage}: step {steps}{loss} (Ctrl-C stops and keeps it)")

@@ -13,21 +13,12 @@ from stratagp.layers import Belief, Free, Normals, Points, Recognition, Stack
 from stratagp.models.latent.gplvm import LatentModel, LatentPosterior, Latents
 from stratagp.numerics.chunks import padded_size
 from stratagp.numerics.scope import one_blas_thread, to_numpy
-from stratagp.parameters import Gaussian, Parameter
 from stratagp.training import Minibatch, Trained
 from stratagp.training.minibatch import take_local
 
 _SLAB = 2048  # rows
 _UNITS = 256
 _BLUR = 0.3  # standard deviations, without which the network would learn its rows by heart
-
-
-def _explicit(decoder: Any) -> Gaussian:
-    """A decoder's whitened q(u), with one root for all outputs."""
-    process = decoder.process
-    mean = np.linalg.solve(process.whitener[0].T, process.coefficients)
-    root = process.root[np.bincount(process.pattern).argmax()][None]
-    return Gaussian(*(Parameter(each, unit=1.0, role="natural") for each in (mean, root)))
 
 
 def condition_in_slabs(model: LatentModel, data: Data) -> tuple[LatentPosterior, Latents, float]:
@@ -64,7 +55,7 @@ def train_in_batches(
     for at, view in enumerate(condition_in_slabs(model, data)[0].views):
         pairs = zip(stacks[at].mappings, view, strict=True)
         stacks[at] = replace(
-            stacks[at], mappings=tuple(replace(m, q=_explicit(d)) for m, d in pairs)
+            stacks[at], mappings=tuple(replace(m, q=d.explicit()) for m, d in pairs)
         )
     problem.progress.stage = "Fitting in minibatches"
     size, steps = (1024, 3000) if len(data) > 20_000 else (256, 1500)

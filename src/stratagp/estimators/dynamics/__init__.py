@@ -1,0 +1,1 @@
+"""Estimators of dynamical systems, and how each is started and trained."""
