@@ -1,8 +1,8 @@
 """Particle filtering and smoothing, for any state-space model that can be sampled and scored."""
 
 import abc
-import functools
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -44,15 +44,6 @@ class StateSpaceModel(eqx.Module):
         terms, seen = self.log_observation(jnp.nan_to_num(y), x, u), ~jnp.isnan(y)
         return jnp.sum(jnp.where(seen if jnp.shape(terms) == y.shape else seen.all(), terms, 0))
 
-    def propose(self, key: Array, x: Array, u: Array, y: Array) -> tuple[Array, Array]:
-        """A state after `x` and its log weight. Override it with `log_weight` to look at y."""
-        following = self.transition(key, x, u)
-        return following, self.log_seen(y, following, u)
-
-    def log_weight(self, following: Array, x: Array, u: Array, y: Array) -> Array:
-        """ln [p(following | x) p(y | following) / proposal], had `propose` drawn `following`."""
-        return self.log_seen(y, following, u)
-
 
 class Filtered(NamedTuple):
     mean: np.ndarray  # (steps, states): of each state, given the outputs up to its step
@@ -86,8 +77,10 @@ def _filter(model: StateSpaceModel, key: Array, u: Array, y: Array, count: int, 
         thin = jnp.sum(jnp.exp(2 * log_weights)) > 2 / count
         chosen = _pick((jnp.arange(count) + jax.random.uniform(keys[0])) / count, log_weights)
         x, log_weights = jnp.where(thin, x[chosen], x), jnp.where(thin, -np.log(count), log_weights)
-        x, gained = jax.vmap(model.propose, (0, 0, None, None))(keys[1:], x, *step[1:])
-        return report(x, log_weights + gained)
+        x = jax.vmap(model.transition, (0, 0, None))(keys[1:], x, step[1]).reshape(x.shape)
+        return report(
+            x, log_weights + jax.vmap(model.log_seen, (None, 0, None))(step[2], x, step[1])
+        )
 
     keys = jax.random.split(key, len(y))
     x = _opening(model, keys[0], count)
@@ -117,44 +110,38 @@ def _backward(
     return jnp.concatenate([jax.lax.scan(earlier, last, steps, reverse=True)[1], last[None]])
 
 
-@functools.partial(jax.jit, static_argnums=6)
 def conditional_path(
-    model: StateSpaceModel, key: Array, path: Array, u: Array, y: Array, fresh: Array, count: int
+    key: Array,
+    path: Array,
+    count: int,
+    prepare: Callable[[Array, Any], Any],
+    log_transition: Callable[[Array, Any, Any], Array],
+    propose: Callable[[Any, Array, Any], tuple[Array, Array]],
+    steps: Any,
 ) -> Array:
     """One step of particle Gibbs with ancestor sampling (Lindsten et al., 2014): a new path.
 
-    The old `path` is the last particle, and draws a new past at each step. `fresh` marks the steps
-    at which a record begins. For any `count` above 1 the smoothing distribution is left unchanged.
+    The old `path` is the last particle, and draws a new past at each step. For any `count` above 1
+    the smoothing distribution is left unchanged. The functions take all particles, and a row of
+    `steps`, which also holds their random numbers:
+
+    - `prepare(states, step)` gives whatever the other two need of each particle's past.
+    - `log_transition(kept, prepared, step)` scores the old path's state after each.
+    - `propose(prepared, kept, step)` gives new states, of which the last is `kept`, and log weights.
     """
-    keys = jax.random.split(key, 3)
-    luck, openings = jax.random.uniform(keys[0], (len(y), count)), jax.random.split(keys[1], len(y))
 
-    def advance(carry: Any, step: Any) -> Any:
-        (x, log_weights), (luck, key, kept, u, y, fresh) = carry, step
-
-        def begin() -> Any:
-            new = _opening(model, key, count).at[-1].set(kept)
-            return (
-                new,
-                jax.vmap(model.log_seen, (None, 0, None))(y, new, u),
-                _pick(luck, log_weights),
-            )
-
-        def follow() -> Any:
-            fits = jax.vmap(lambda each: jnp.sum(model.log_transition(kept, each, u)))(x)
-            parents = _pick(luck, log_weights).at[-1].set(_pick(luck[-1], log_weights + fits))
-            new, gained = jax.vmap(model.propose, (0, 0, None, None))(
-                jax.random.split(key, count), x[parents], u, y
-            )
-            own = model.log_weight(kept, x[parents[-1]], u, y)
-            return new.at[-1].set(kept), gained.at[-1].set(own), parents
-
-        new, gained, parents = jax.lax.cond(fresh, begin, follow)
+    def advance(carry: Any, each: Any) -> Any:
+        (x, log_weights), (luck, kept, step) = carry, each
+        prepared = prepare(x, step)
+        own = _pick(luck[-1], log_weights + log_transition(kept, prepared, step))
+        parents = jnp.append(_pick(luck[:-1], log_weights), own)
+        new, gained = propose(jax.tree.map(lambda part: part[parents], prepared), kept, step)
         return (new, gained), (new, parents)
 
+    luck = jax.random.uniform(key, (len(path) + 1, count))
     carry = jnp.zeros((count, path.shape[1])), jnp.zeros(count)
-    (_, log_weights), found = jax.lax.scan(advance, carry, (luck, openings, path, u, y, fresh))
-    last = _pick(jax.random.uniform(keys[2]), log_weights)
+    (_, log_weights), found = jax.lax.scan(advance, carry, (luck[1:], path, steps))
+    last = _pick(luck[0, 0], log_weights)
     return jax.lax.scan(lambda at, step: (step[1][at], step[0][at]), last, found, reverse=True)[1]
 
 

@@ -69,6 +69,7 @@ def search_blocks(
         return Blocks(error, np.append(own[0], driving), x, own[1], curve, found)
 
     drawn = rng.random((_DRAWS, 7 + 2 * inputs))
+    drawn[::2, 3:6] = 1  # Half begin with a second filter that is too quick to matter.
     dials, best = min(((each, fitted(each)) for each in drawn), key=lambda pair: pair[1].error)
     for size in np.geomspace(0.2, 0.02, _MOVES):
         moved = rng.normal(size=len(dials)) * (rng.random(len(dials)) < 0.4)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from stratagp.training import FitError, Progress
 MEMBERS = 16
 _FOLDS = 4
 _SEARCH_STEPS = 1200
-_SHARPNESS = 4  # A candidate with twice the square error has a sixteenth of the weight.
+_SHARPNESS = 3  # A candidate with twice the square error has an eighth of the weight.
 
 
 class Entry(NamedTuple):
@@ -62,7 +62,7 @@ class Search:
 
     def _kinds(self, records: Records) -> list[str]:
         shape = self.shape
-        kinds = ["deep", *["shallow"] * (shape.depth > 1), "linear"]
+        kinds = ["deep", *["shallow"] * (shape.shallow != shape), "linear"]
         if records.u.size and shape.width == records.y.shape[1] <= starts.RIDGED_WIDTH:
             kinds += ["one filter", *["two filters"] * (shape.depth > 1)]
         return kinds
@@ -78,12 +78,15 @@ class Search:
             return functools.partial(starts.from_linear, clean, shape, rng)
         if "filter" in kind:
             return functools.partial(starts.from_blocks, clean, shape, kind == "two filters", rng)
-        own = replace(shape, depth=1) if kind == "shallow" else shape
+        own = shape.shallow if kind == "shallow" else shape
         # One size for all folds, though holding a stretch out can add a record.
-        size = len(records) * 3 // 4 + 4 + shape.lags * (np.sum(records.age == 0) + 1)
-        begun = start_revarb(records.take(~course.held), own, seed, size=int(size))
+        size = len(records) * 3 // 4 + 4 + own.lags * (np.sum(records.age == 0) + 1)
+        records = records.take(~course.held)
+        begun = start_revarb(records, own, seed, size=int(size))
         steps = min(self.max_steps or 300, 300)
-        return lambda: starts.from_bound(records, shape, train_whole(*begun, steps, self.progress))
+        return lambda: starts.from_bound(
+            records, shape, own, train_whole(*begun, steps, self.progress)
+        )
 
     def _follow(self, fold: int, course: Course, start: Callable[[], Candidate]) -> list[Entry]:
         """Train through a start's levels, from short horizons to long, and try it after each."""
@@ -129,7 +132,7 @@ class Search:
         labels = np.array([f"{e.candidate.kind} {e.candidate.level}" for e in entries])
         scores -= [scores[folds == fold].min() for fold in folds]
         scores = (scores + [np.mean(np.minimum(scores[labels == each], 2)) for each in labels]) / 2
-        weights = np.exp(-2 * _SHARPNESS * scores)
+        weights = np.exp(-_SHARPNESS * scores)
         return weights / [weights[folds == fold].sum() for fold in folds] / len(set(folds))
 
     def explore(self, records: Records) -> list[Entry]:
@@ -211,9 +214,12 @@ class Ensemble(NamedTuple):
 
 
 def _pooled(entries: Sequence[Entry], counts: np.ndarray, short: bool) -> Trial:
+    """The claim includes the spread between all members, which their simulations show."""
     trials = [entry.trials[2 if short else 0] for entry in entries]
     known = np.array([~np.isnan(trial.errors) for trial in trials]) * counts[:, None, None]
     shares = known / np.where(known.any(axis=0), known.sum(axis=0), np.nan)
-    return Trial(
-        *(np.sum(shares * np.nan_to_num(each), axis=0) for each in zip(*trials, strict=True))
+    errors, claimed = (
+        np.sum(shares * np.nan_to_num(each), axis=0) for each in zip(*trials, strict=True)
     )
+    paths = np.repeat([np.nan_to_num(entry.trials[1].errors) for entry in entries], counts, axis=0)
+    return Trial(errors, claimed + (not short) * paths.var(axis=0))

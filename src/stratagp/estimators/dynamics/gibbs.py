@@ -15,12 +15,11 @@ from stratagp.estimators.dynamics.records import Records
 from stratagp.estimators.dynamics.refining import moments_of
 from stratagp.layers import HilbertBasis
 from stratagp.models import ExactGP, Model
-from stratagp.models.dynamics.state_space import BasisFunction, BasisSystem, Guided
+from stratagp.models.dynamics.state_space import BasisFunction, BasisSystem, draw_path
 from stratagp.numerics.kalman import Moments
 from stratagp.numerics.scope import compiled, one_blas_thread
 from stratagp.parameters import unwrap
 from stratagp.training import FitError, Progress, quasi_newton
-from stratagp.training.particles import conditional_path
 
 _AFFINE = 4.0  # the prior variance of a slope or an offset
 _FLOOR = 1e-4  # the scale of the priors on the noise variances
@@ -101,7 +100,7 @@ class Chain:
         self.records, self.path, self.rng = records, path, np.random.default_rng(seed)
         self.u, self.moving = records.inputs(1), records.age > 0
         mean, covariance = moments_of(path)
-        self.start = Moments(mean, np.linalg.cholesky(covariance + 1e-2 * np.eye(len(mean))))
+        self.start = Moments(mean, covariance + 1e-2 * np.eye(len(mean)))
         self.f, self.g = Regression.start(*self._transitions(), count, self.rng), None
         seen, outputs = np.hstack([path, records.u]), records.y.shape[1]
         g = BasisFunction(None, np.eye(seen.shape[1] + 1, outputs))
@@ -156,10 +155,13 @@ class Chain:
         return BasisSystem(self.f.function, self.output, root, self.noise, self.records.u.shape[1])
 
     def draw_path(self, particles: int) -> None:
-        system, key = self.system, jax.random.key(self.rng.integers(2**31))
-        model = Guided(system, self.start, self.slope, np.linalg.inv(system.root))
-        steps = self.u, self.records.y, ~self.moving
-        self.path = np.asarray(conditional_path(model, key, self.path, *steps, particles))
+        key, steps = (
+            jax.random.key(self.rng.integers(2**31)),
+            (self.u, self.records.y, ~self.moving),
+        )
+        self.path = np.asarray(
+            draw_path(particles, self.system, self.start, self.slope, key, self.path, *steps)
+        )
         if not np.isfinite(self.path).all():
             raise FitError("the sampled states are not finite; check the record for huge values")
 

@@ -77,20 +77,20 @@ class RecurrentGP(Dynamics):
         return super()._scale(values)
 
     def _shape(self, records: Records) -> Shape:
-        robust, width = (
+        robust, given = (
             self.likelihood == "student_t",
-            self.width or min(records.y.shape[1], _WIDEST),
+            self.lags if self.input_lags is None else self.input_lags,
         )
-        given = self.lags if self.input_lags is None else self.input_lags
-        lags, input_lags = choose_lags(records.despiked() if robust else records, self.lags, given)
-        # A linear model can need fewer lags than the nonlinear one that it approximates.
-        least = min((4, 3, 2)[min(width, 3) - 1], (records.age.max() + 1) // 4)
-        lags = self.lags or min(max(lags, least), 25 if width == 1 else max(2, 10 // width))
-        input_lags = max(input_lags, least) if given is None else given
+        width = self.width or min(records.y.shape[1], _WIDEST)
+        found = choose_lags(records.despiked() if robust else records, None, None)
+        # A nonlinear system can need more lags than the linear model that comes nearest to it.
+        room, most = (records.age.max() + 1) // 4, 25 if width == 1 else max(2, 10 // width)
+        least, usual = (min(room, max(2, each // width)) for each in (4, 8))
+        lags = self.lags or min(max(found[0], usual), most)
+        input_lags = (max(found[1], usual) if given is None else given) * bool(records.u.size)
+        fewer = int(min(max(found[0], least), lags)), int(min(max(found[1], least), input_lags))
         points = self.n_inducing or (24 if self.method == "simulation" else 40)
-        return Shape(
-            int(lags), int(input_lags) * bool(records.u.size), self.depth, width, points, robust
-        )
+        return Shape(int(lags), int(input_lags), self.depth, width, points, robust, fewer)
 
     def _identify(self, records: Records, seed: int, progress: Progress) -> None:
         shape = self._shape(records)

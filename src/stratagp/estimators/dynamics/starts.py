@@ -4,7 +4,6 @@ All have the same layers, so that they share compilations and can be simulated s
 start with fewer layers has the rest pass their input on, and its priors leave those as they are.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,8 @@ from stratagp.training.gauss_newton import Block
 
 RIDGED_WIDTH = 2  # Beyond this, a ridge for each series would double the cost of a step.
 _ORDER = 3  # of a filter in the search
+_SPARE = 1000.0  # the prior precision of a lag that a start does without
+_UNSEEN = -20.0  # the log scale of a regressor that a GP does without
 
 
 def gram(cell: Cell) -> np.ndarray:
@@ -56,6 +57,16 @@ class _Builder:
         last = at == self.shape.depth
         return below if last else np.hstack([window(self.series[at], range(1, lags + 1)), below])
 
+    def used(self, at: int, own: Shape) -> np.ndarray:
+        """Marks the regressors of a layer that it would have under another shape's lags."""
+        past = np.arange(self.own) < own.lags * own.width
+        below = (
+            past
+            if at
+            else np.arange(self.u.shape[1]) < (own.input_lags + 1) * self.records.u.shape[1]
+        )
+        return below if at == self.shape.depth else np.append(past, below)
+
     def free(
         self, at: int, name: str, shape: Any, strength: float, *, adapts: bool = False
     ) -> None:
@@ -88,39 +99,46 @@ class _Builder:
         )
 
 
-def from_bound(records: Records, shape: Shape, bounded: Bounded) -> Candidate:
-    """REVARB's own layers, of which there may be fewer than `shape` has."""
-    new, live = _Builder(records, shape), len(bounded.decoders) - 1
-    for at, decoder in zip([*range(live), shape.depth], bounded.decoders, strict=True):
-        new.cells[at] = replace(Cell.of(decoder, new.ridged), change=None)
+def from_bound(records: Records, shape: Shape, own: Shape, bounded: Bounded) -> Candidate:
+    """REVARB's layers, which have their `own` shape: perhaps fewer of them, with fewer lags."""
+    new = _Builder(records, shape)
+    series = [each[:, : shape.width] for each in np.split(bounded.states, own.depth, axis=1)]
+    new.series = series + series[-1:] * (shape.depth - own.depth)
+    for at, decoder in zip([*range(own.depth), shape.depth], bounded.decoders, strict=True):
+        cell, found, used = new.cells[at], Cell.of(decoder), new.used(at, own)
+        cell.affine[:], cell.log_scale[:], cell.coefficients[:] = 0, _UNSEEN, found.coefficients
+        cell.centre[used], cell.log_scale[used], cell.Z[:, used] = (
+            found.centre,
+            found.log_scale,
+            found.Z,
+        )
         new.free(at, "affine", 1.0, 100.0)
         new.free_process(at, float(decoder.process.kernel.variance))  # type: ignore[attr-defined]
-    kind = f"REVARB with {live} layer{'s' * (live > 1)}"
-    windows = np.split(bounded.states, live, axis=1)
-    states = np.hstack(windows + windows[-1:] * (shape.depth - live))
-    return replace(new.candidate(kind, live, (1.0, 1e-2, 1e-4, 0.0)), states=states)
+    kind = f"REVARB with {own.depth} layer{'s' * (own.depth > 1)}"
+    return new.candidate(kind, own.depth, (1.0, 1e-2, 1e-4, 0.0))
 
 
 def from_linear(records: Records, shape: Shape, rng: np.random.Generator) -> Candidate:
     """The linear ARX model, with GPs in the first and the last layer that start at zero."""
-    new, rows = _Builder(records, shape), complete_steps(records, shape.lags)
-    for at, targets in ((0, new.series[0]), (shape.depth, records.filled())):
-        z, cell = new.regressors(at)[rows], new.cells[at]
-        cell.affine[:] = ridge(z, targets[rows], 1e-5)
-        cell.centre[:], cell.log_scale[:] = z.mean(axis=0), -np.log(z.shape[1]) / 2
-        cell.Z[:] = (z[rng.choice(len(z), shape.points)] - cell.centre) * np.exp(cell.log_scale)
-        # The feedback magnifies what the first layer adds.
-        left = (
-            0.1
-            if at
-            else 10 * np.mean((z @ cell.affine[:-1] + cell.affine[-1] - targets[rows]) ** 2) + 1e-8
-        )
-        new.free(at, "affine", 1.0, 1.0)
-        new.free_process(at, min(left, 1.0))
+    new, rows = _Builder(records, shape), complete_steps(records, shape.fewer[0])
+    for at, targets in ((0, new.series[0][rows]), (shape.depth, records.filled()[rows])):
+        cell, used = new.cells[at], new.used(at, shape.shallow)
+        z, lifted = new.regressors(at)[rows][:, used], np.append(used, True)
+        cell.affine[:], cell.log_scale[:] = 0, _UNSEEN
+        cell.affine[lifted] = weights = ridge(z, targets, 1e-5)
+        cell.centre[used], cell.log_scale[used] = z.mean(axis=0), -np.log(z.shape[1]) / 2
+        cell.Z[:, used] = (z[rng.choice(len(z), shape.points)] - z.mean(axis=0)) / z.shape[1] ** 0.5
+        # The feedback magnifies what the first layer adds, so its GPs start near its errors.
+        left = np.mean((z @ weights[:-1] + weights[-1] - targets) ** 2)
+        variance = 0.1 if at else float(np.clip(10 * left, 1e-8, 1))
+        new.free(at, "affine", np.repeat(np.where(lifted, 1, _SPARE), len(cell.noise)), 1.0)
+        new.free_process(at, variance)
         if new.ridged:
             cell.direction[:-1] = np.eye(*cell.direction[:-1].shape)
-            new.free_ridge(at, min(left, 1.0))
-    return new.candidate("linear", 1, (100.0, 1.0, 1e-2, 1e-4, 0.0))
+            new.free_ridge(at, variance)
+    return new.candidate(
+        "linear", 1, (1.0, 1e-2, 1e-4, 0.0) if records.u.size else (1e2, 1.0, 1e-2)
+    )
 
 
 def from_blocks(records: Records, shape: Shape, two: bool, rng: np.random.Generator) -> Candidate:
@@ -141,7 +159,7 @@ def from_blocks(records: Records, shape: Shape, two: bool, rng: np.random.Genera
     for layer in range(1 + two):
         unused = np.arange(len(new.cells[layer].affine))
         unused = (unused >= order * width) & (unused < new.own)
-        new.free(layer, "affine", np.repeat(np.where(unused, 100.0, 1.0), width), 1.0)
+        new.free(layer, "affine", np.repeat(np.where(unused, _SPARE, 1.0), width), 1.0)
     new.free(shape.depth, "affine", 1.0, 1.0)
     gains = [(1 - each.second.sum()) ** 2 for each in found]
     new.free_ridge(at, float(np.mean(gains)))

@@ -11,11 +11,20 @@ from stratagp.data import Data
 from stratagp.estimators.dynamics.linear import principal
 from stratagp.estimators.dynamics.records import Records
 from stratagp.kernels import RBF
-from stratagp.layers import Belief, Decoder, Free, InducingPoints, Mapping, Normals, Recognition
+from stratagp.layers import (
+    Belief,
+    Decoder,
+    Free,
+    InducingPoints,
+    Mapping,
+    Normals,
+    Recognition,
+    Statistics,
+)
 from stratagp.likelihoods import Gaussian
 from stratagp.models.dynamics.revarb import Revarb
 from stratagp.numerics.chunks import padded_size
-from stratagp.numerics.scope import to_numpy
+from stratagp.numerics.scope import outermost_jit, to_numpy
 from stratagp.parameters import Parameter, free_parameters, unwrap
 from stratagp.parts import positive
 from stratagp.training import Minibatch, Progress, Trained, scaled_quasi_newton
@@ -25,6 +34,7 @@ WHOLE_STEPS = 3000  # Up to here the bound takes all steps at once.
 LOCAL_STEPS = 30_000  # Up to here a state is visited often enough to have parameters of its own.
 _SLAB = 4096
 _UNITS = 32
+_BRIEF = 150_000  # rows × training steps that are over sooner than an optimising compilation
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,11 @@ class Shape:
     width: int
     points: int
     robust: bool
+    fewer: tuple[int, int]  # the lags and input lags that the simpler starts use
+
+    @property
+    def shallow(self) -> "Shape":
+        return replace(self, lags=self.fewer[0], input_lags=self.fewer[1], depth=1)
 
 
 @dataclass(frozen=True)
@@ -107,7 +122,12 @@ def start_revarb(
         )
 
     return (
-        replace(model, mappings=tuple(map(mapping, to_numpy(model.regressors(data))))),
+        replace(
+            model,
+            mappings=tuple(
+                map(mapping, to_numpy(outermost_jit(Revarb.regressors, brief=True)(model, data)))
+            ),
+        ),
         rows,
         data,
     )
@@ -117,16 +137,21 @@ def _variances(model: Revarb) -> list[Any]:
     return [part.variance for m in model.mappings for part in (m.kernel, m.likelihood)]  # type: ignore[attr-defined]
 
 
-def _conclude(trained: Trained[Revarb], rows: _Rows) -> Bounded:
+def _slab(model: Revarb, slab: Data) -> tuple[list[Statistics], list[Normals]]:
+    return model.terms(slab)[0], model.states(slab)
+
+
+def _conclude(trained: Trained[Revarb], rows: _Rows, size: int = _SLAB) -> Bounded:
     """Adds the statistics up a slab at a time, each with the rows that its first steps need."""
-    model, data = replace(trained.parameters, run=0), rows.data
-    size, lags = min(_SLAB, padded_size(len(data))), model.lags
-    totals, states = [], []
+    model, data, size = replace(trained.parameters, run=0), rows.data, min(size, _SLAB)
+    totals, states, lags = [], [], model.lags
     for at in range(0, len(data) - lags, size - lags):
         part, slab = take_local(model, at + np.arange(size)), data.take(slice(at, at + size))
-        totals.append(to_numpy(part.terms(slab.padded(size))[0]))
-        means = np.hstack([each.mean for each in to_numpy(part.states(slab.padded(size)))])
-        states.append(means[lags * bool(at) : len(slab)])
+        sums, beliefs = to_numpy(
+            outermost_jit(_slab, brief=len(data) < 20_000)(part, slab.padded(size))
+        )
+        totals.append(sums)
+        states.append(np.hstack([each.mean for each in beliefs])[lags * bool(at) : len(slab)])
     total = functools.reduce(functools.partial(jax.tree.map, np.add), totals)
     series, steps = (
         np.split(np.vstack(states), len(model.beliefs), axis=1),
@@ -134,16 +159,18 @@ def _conclude(trained: Trained[Revarb], rows: _Rows) -> Bounded:
     )
     windows = np.hstack([each[steps - lag] for each in series for lag in range(lags)])
     precision = None if model.precision is None else unwrap(model.precision)[steps]
-    return Bounded(to_numpy(part.conclude(total, slab.take(slice(1)))), windows, precision, trained)
+    decoders = outermost_jit(Revarb.conclude, brief=True)(part, total, slab.take(slice(1)))
+    return Bounded(to_numpy(decoders), windows, precision, trained)
 
 
 def train_whole(
     model: Revarb, rows: _Rows, data: Data, max_steps: int, progress: Progress
 ) -> Bounded:
     """The variances are held at first, or the noise would explain everything."""
-    train: Any = functools.partial(scaled_quasi_newton, Revarb.loss, data=data, progress=progress)
+    settings: Any = {"data": data, "progress": progress, "brief": len(data) * max_steps <= _BRIEF}
+    train = functools.partial(scaled_quasi_newton, Revarb.loss, **settings)
     first = train(model, held=_variances, max_steps=min(60, max_steps))
-    return _conclude(train(first.parameters, max_steps=max_steps), rows)
+    return _conclude(train(first.parameters, max_steps=max_steps), rows, len(data))
 
 
 def train_in_runs(

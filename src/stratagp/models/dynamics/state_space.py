@@ -3,20 +3,20 @@
 x_t = f(x_{t−1}, u_t, u_{t−1}) + N(0, Q)        y_t = g(x_t, u_t) + N(0, diag R)
 """
 
+import functools
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array
 
 from stratagp.layers import HilbertBasis
-from stratagp.likelihoods.gaussian import normal_log_prob
 from stratagp.models.dynamics.system import System
 from stratagp.numerics.kalman import Moments
+from stratagp.numerics.linalg import inverse_root
 from stratagp.registry import register
-from stratagp.training.particles import StateSpaceModel
+from stratagp.training.particles import conditional_path
 
 
 @register
@@ -55,53 +55,61 @@ class BasisSystem(System):
         return state, self.output(state, u), self.noise
 
 
-class Guided(StateSpaceModel):
-    """The system for particle methods. Proposals look at y, through the straight line `slope`."""
+@functools.partial(jax.jit, static_argnums=0)
+def draw_path(
+    count: int,
+    system: BasisSystem,
+    start: Moments,
+    slope: Array,
+    key: Array,
+    path: Array,
+    *steps: Array,
+) -> Array:
+    """States given all else, by a sweep with `count` particles that leaves `path` as one of them.
 
-    system: BasisSystem
-    start: Moments  # with a root in place of the covariance
-    slope: Any  # (outputs, states)
-    whitener: Any  # the inverse of Q's root
+    `steps` are the input windows, the outputs, and marks on the steps that begin a record, whose
+    states follow `start`. Proposals take y into account as if g were a line with this `slope`.
+    """
 
-    def _mean(self, x: Array, u: Array) -> Array:
-        return self.system.f(jnp.concatenate([x, u]))
+    def plan(u: Array, y: Array, fresh: Array, luck: Array) -> dict[str, Array]:
+        root = jnp.where(fresh, jnp.linalg.cholesky(start.covariance), system.root)
+        scale = ~jnp.isnan(y) / jnp.sqrt(system.noise)
+        A, identity = scale[:, None] * slope @ root, jnp.eye(len(root))
+        W = inverse_root(identity + A.T @ A)  # WᵀW is the covariance of the shock given y.
+        matrices = {"root": root, "white": jnp.linalg.inv(root), "gain": W.T @ W @ A.T}
+        matrices |= {"spread": W.T, "narrow": jnp.linalg.inv(W.T)}
+        return matrices | {
+            "u": u,
+            "y": jnp.nan_to_num(y),
+            "scale": scale,
+            "fresh": fresh,
+            "luck": luck,
+        }
 
-    def initial(self, key: Array) -> Array:
-        return self.start.mean + self.start.covariance @ jax.random.normal(
-            key, self.start.mean.shape
+    def times(matrix: Array, rows: Array) -> Array:
+        return jnp.sum(matrix * rows[..., None, :], axis=-1)
+
+    def errors(x: Array, step: Any) -> Array:
+        return step["scale"] * (step["y"] - jax.vmap(system.output, (0, None))(x, step["u"]))
+
+    def prepare(x: Array, step: Any) -> Array:
+        means = jax.vmap(lambda each: system.f(jnp.concatenate([each, step["u"]])))(x)
+        return jnp.where(step["fresh"], start.mean, means)
+
+    def log_transition(kept: Array, means: Array, step: Any) -> Array:
+        return -jnp.sum(times(step["white"], kept - means) ** 2, axis=1) / 2
+
+    def propose(means: Array, kept: Array, step: Any) -> tuple[Array, Array]:
+        centres, last = (
+            times(step["gain"], errors(means, step)),
+            (jnp.arange(count) == count - 1)[:, None],
         )
+        own = times(step["narrow"], times(step["white"], kept - means) - centres)
+        luck = jnp.where(last, own, step["luck"])
+        shocks = centres + times(step["spread"], luck)
+        x = jnp.where(last, kept, means + times(step["root"], shocks))
+        return x, (jnp.sum(luck**2 - shocks**2, axis=1) - jnp.sum(errors(x, step) ** 2, axis=1)) / 2
 
-    def transition(self, key: Array, x: Array, u: Array) -> Array:
-        return self._mean(x, u) + self.system.root @ jax.random.normal(key, x.shape)
-
-    def log_transition(self, following: Array, x: Array, u: Array) -> Array:
-        return -jnp.sum((self.whitener @ (following - self._mean(x, u))) ** 2) / 2
-
-    def log_observation(self, y: Array, x: Array, u: Array) -> Array:
-        return normal_log_prob(y - self.system.output(x, u), self.system.noise)
-
-    def _proposal(self, mean: Array, u: Array, y: Array) -> tuple[Array, Array]:
-        """The shock given y: its mean, and the root U of its precision UᵀU."""
-        scale = ~jnp.isnan(y) / jnp.sqrt(self.system.noise)
-        A = scale[:, None] * self.slope @ self.system.root
-        U = jnp.linalg.cholesky(jnp.eye(len(mean)) + A.T @ A).T
-        inverse = solve_triangular(U, jnp.eye(len(U)))
-        error = scale * (jnp.nan_to_num(y) - self.system.output(mean, u))
-        return (inverse @ inverse.T @ A.T) @ error, inverse
-
-    def _weighed(
-        self, mean: Array, shock: Array, own: Array, u: Array, y: Array
-    ) -> tuple[Array, Array]:
-        """Up to a constant of the step. `own` is the shock in the proposal's standard form."""
-        following = mean + self.system.root @ shock
-        return following, self.log_seen(y, following, u) + (own @ own - shock @ shock) / 2
-
-    def propose(self, key: Array, x: Array, u: Array, y: Array) -> tuple[Array, Array]:
-        mean, own = self._mean(x, u), jax.random.normal(key, x.shape)
-        centre, root = self._proposal(mean, u, y)
-        return self._weighed(mean, centre + root @ own, own, u, y)
-
-    def log_weight(self, following: Array, x: Array, u: Array, y: Array) -> Array:
-        mean = self._mean(x, u)
-        (centre, root), shock = self._proposal(mean, u, y), self.whitener @ (following - mean)
-        return self._weighed(mean, shock, solve_triangular(root, shock - centre), u, y)[1]
+    keys = jax.random.split(key)
+    planned = jax.vmap(plan)(*steps, jax.random.normal(keys[0], (len(path), count, path.shape[1])))
+    return conditional_path(keys[1], path, count, prepare, log_transition, propose, planned)
