@@ -8,6 +8,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 # The peers need different versions of NumPy. scikit-learn runs in GPy's environment.
@@ -73,3 +75,13 @@ def on_one_core_each(cells):
 
     with ThreadPoolExecutor(cores.qsize()) as pool:
         return dict(zip(cells, pool.map(run, cells.values()), strict=True))
+
+
+def over_seeds(quick, *arguments):
+    """Each result of a task, as an array over the seeds."""
+    found = on_one_core_each({seed: (*arguments, seed) for seed in range(1 if quick else 5)})
+    return {name: np.array([each[name] for each in found.values()]) for name in found[0]}
+
+
+def summary(values, form=".3g", worst=np.max):
+    return f"{np.median(values):{form}} ({worst(values):{form}})"

@@ -9,7 +9,7 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks.suites import latent, regression, structure
+from benchmarks.suites import dynamics, latent, regression, structure
 
 SUITES = [
     *(regression.steps, regression.fits, regression.accuracy, regression.calibration),
@@ -17,6 +17,8 @@ SUITES = [
     *(structure.kriging, structure.series, structure.covariance, structure.demonstrations),
     *(structure.hyperparameters, structure.growth, latent.latent_speed, latent.rules),
     *(latent.discovery, latent.pictures, latent.views, latent.partial, latent.collapsed_deep),
+    *(dynamics.simulation, dynamics.other_simulators, dynamics.long_records),
+    *(dynamics.identification, dynamics.simulation_speed),
 ]
 
 

@@ -4,17 +4,7 @@ import itertools
 
 import numpy as np
 
-from benchmarks.harness import cell, on_one_core_each
-
-
-def _seeds(quick, *arguments):
-    """Each result of a task, as an array over the seeds."""
-    found = on_one_core_each({seed: (*arguments, seed) for seed in range(1 if quick else 5)})
-    return {name: np.array([each[name] for each in found.values()]) for name in found[0]}
-
-
-def _summary(values, form=".3g", worst=np.max):
-    return f"{np.median(values):{form}} ({worst(values):{form}})"
+from benchmarks.harness import cell, on_one_core_each, over_seeds, summary
 
 
 def latent_speed(quick):
@@ -26,8 +16,8 @@ def latent_speed(quick):
         yield "step", library, *times, f"loss {found['objective']:.1f}"
     fits = [cell("stratagp", "latent.oil", seed) for seed in range(1 if quick else 5)]
     fits = {name: [each[name] for each in fits] for name in fits[0]}
-    errors = f"errors {_summary(fits['two'])} and {_summary(fits['all'])}"
-    yield "oil", "stratagp", _summary(fits["seconds"]), "1.0", errors
+    errors = f"errors {summary(fits['two'])} and {summary(fits['all'])}"
+    yield "oil", "stratagp", summary(fits["seconds"]), "1.0", errors
     if not quick:
         peer = cell("gpflow", "peer_oil", "gpflow")
         times = f"{peer['seconds']:.1f}", f"{peer['seconds'] / np.median(fits['seconds']):.1f}"
@@ -55,7 +45,7 @@ def rules(quick):
     if not quick:
         names += ["analytic", "gauss_hermite", *(f"monte_carlo_{n}" for n in (8, 32, 256))]
     for name, found in on_one_core_each({n: ("latent.rule_accuracy", n) for n in names}).items():
-        yield "oil, 100 rows", name, _summary(found["accuracy"], ".0%", np.min)
+        yield "oil, 100 rows", name, summary(found["accuracy"], ".0%", np.min)
 
 
 def discovery(quick):
@@ -74,23 +64,23 @@ def _rows(task, found, form=".3g"):
             yield (
                 task,
                 name,
-                _summary(values, form, worst) if values.ndim == 1 else str(values.round().tolist()),
+                summary(values, form, worst) if values.ndim == 1 else str(values.round().tolist()),
             )
 
 
 def pictures(quick):
     yield "Task", "Measure", "Median (worst)"
     for task in ["digits"] if quick else ["faces", "autoencoder", "digits"]:
-        found = _seeds(quick, f"latent.{task}")
+        found = over_seeds(quick, f"latent.{task}")
         yield from _rows(task, found)
 
 
 def views(quick):
     yield "Task", "Measure", "Median (worst)"
     for pair in [("fou", "kar"), *[("fac", "zer")] * (not quick)]:
-        yield from _rows(" and ".join(pair), _seeds(quick, "views.alignment", *pair), ".1%")
+        yield from _rows(" and ".join(pair), over_seeds(quick, "views.alignment", *pair), ".1%")
     if not quick:
-        yield from _rows("legs", _seeds(quick, "views.legs"))
+        yield from _rows("legs", over_seeds(quick, "views.legs"))
         kinds = {kind: ("views.pose", kind, 0) for kind in ("sequences", "rows")}
         kinds["baselines"] = ("views.pose_baselines",)
         for name, found in on_one_core_each(kinds).items():
@@ -101,11 +91,11 @@ def views(quick):
 
 def partial(quick):
     yield "Task", "Measure", "Median (worst)"
-    yield from _rows("oil, 5 labels a class", _seeds(quick, "partial.few_labels"), ".1%")
+    yield from _rows("oil, 5 labels a class", over_seeds(quick, "partial.few_labels"), ".1%")
     names = [] if quick else ["concrete", "energy"]
     for name, found in on_one_core_each({n: ("partial.missing", n) for n in names}).items():
         for method in ("auto", "semi_described", "iterative", "mean"):
-            yield f"{name}, 30% missing", method, _summary(found[method], ".3f", np.min)
+            yield f"{name}, 30% missing", method, summary(found[method], ".3f", np.min)
 
 
 def collapsed_deep(quick):

@@ -16,13 +16,23 @@ from stratagp.parts import spread
 
 
 def member(
-    system: System, states: np.ndarray, records: Records, input_lags: int, disturbance: Any = None
+    system: System,
+    states: np.ndarray,
+    records: Records,
+    input_lags: int,
+    disturbance: Any = None,
+    biases: int = 0,
 ) -> tuple[Any, ...]:
-    """`states` come before each step. `disturbance` holds autocovariances, (lags, outputs)."""
+    """`states` come before each step. `disturbance` holds autocovariances, (lags, outputs).
+
+    `biases` are further states with the prior N(0, 1), for a system without inputs.
+    """
     past = records.window(records.u, range(1, input_lags + 1))
     known, outputs = np.hstack([states, past]), records.y.shape[1]
     (mean, covariance), colour = moments_of(known), np.zeros((0, outputs))
     reach, variance = np.maximum(np.abs(known - mean).max(axis=0), spread(known)), np.zeros(outputs)
+    mean, covariance = np.pad(mean, (0, biases)), block_diag(covariance, np.eye(biases))
+    reach = np.append(reach, np.full(biases, 1e100))
     if disturbance is not None:
         colour, variance = autoregression(disturbance)
         own = sum(
@@ -34,6 +44,8 @@ def member(
     return Driven(system, colour, np.sqrt(variance), past.shape[1]), mean, covariance, reach
 
 
-def assemble(members: Sequence[tuple[Any, ...]], df: float = np.inf) -> Simulator:
+def assemble(
+    members: Sequence[tuple[Any, ...]], df: float = np.inf, fenced: bool = False
+) -> Simulator:
     stacked = jax.tree.map(lambda *each: np.stack(each), *members)
-    return Simulator(*stacked, np.asarray(df))
+    return Simulator(*stacked, np.asarray(df), fenced)

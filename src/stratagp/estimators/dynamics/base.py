@@ -293,11 +293,9 @@ class Dynamics(Estimator):
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
         with precision():
             paths = self._run(u, y).sample(y, n_samples, rng)
-            if np.any(self.widening_.factor > 1):
+            if np.any(self.widening_.factor != 1):
                 mean, variance = moments(*self._run(u, y).simulate(y))
-                paths = mean + (paths - mean) * np.sqrt(
-                    1 + self.widening_.added(variance) / variance
-                )
+                paths = mean + (paths - mean) * self.widening_.stretch(variance)
         paths = self.output_scale_[0] + self.output_scale_[1] * paths
         return paths.reshape(n_samples, -1, *self.target_shape_)
 

@@ -1,6 +1,7 @@
 """The default way to fit a recurrent GP: many starts, weighed by how they simulate unseen steps."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class Entry(NamedTuple):
     fold: int
     candidate: Candidate
     trials: list[Trial]
+    straying: float
 
 
 def on_threads(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
@@ -95,7 +97,9 @@ class Search:
             candidate = course.train(candidate, level, min(self.max_steps or 12, 12), self.progress)
             if not np.isfinite(candidate.noise).all() or not np.isfinite(candidate.states).all():
                 break
-            entries.append(Entry(fold, candidate, course.trials(candidate)))
+            entries.append(
+                Entry(fold, candidate, course.trials(candidate), course.straying(candidate))
+            )
             if self.progress.interrupted:
                 break
         return entries
@@ -125,15 +129,18 @@ class Search:
         return bool(np.mean(best) > 0.6)
 
     def weights(self, entries: Sequence[Entry], short: bool) -> np.ndarray:
-        """Each fold has an equal share. Half of a score is that of its like on all folds."""
+        """Half of a score is that of its like on all folds. Folds count alike, strays aside."""
         sizes = np.log([[_size(t.errors, self.shape.robust) for t in e.trials] for e in entries])
         scores = sizes @ ([0.25, 0, 0.75] if short else [0.5, 0.5, 0])
+        strays = np.log1p((not short) * np.array([e.straying for e in entries]) / np.exp(scores))
+        scores += strays
         folds = np.array([entry.fold for entry in entries])
         labels = np.array([f"{e.candidate.kind} {e.candidate.level}" for e in entries])
         scores -= [scores[folds == fold].min() for fold in folds]
         scores = (scores + [np.mean(np.minimum(scores[labels == each], 2)) for each in labels]) / 2
         weights = np.exp(-_SHARPNESS * scores)
-        return weights / [weights[folds == fold].sum() for fold in folds] / len(set(folds))
+        weights *= np.exp(-strays) / [weights[folds == fold].sum() for fold in folds]
+        return weights / weights.sum()
 
     def explore(self, records: Records) -> list[Entry]:
         """All kinds of start on two folds, then the two best kinds on the other two."""
@@ -143,8 +150,8 @@ class Search:
         entries = [entry for each in found.values() for entry in each]
         if not entries:
             raise FitError("no start gave a finite simulation; check the record for huge values")
-        if self.progress.interrupted:
-            return entries
+        if self.progress.interrupted or self.shape.width > starts.RIDGED_WIDTH:
+            return entries  # Each start of so wide a model takes as long as several.
         owners = np.array([kind for (kind, _), each in found.items() for _ in each])
         weights = self.weights(entries, not records.u.size or self.is_short_sighted(entries))
         best = sorted(kinds, key=lambda kind: -weights[owners == kind].sum())[:2]
@@ -161,7 +168,7 @@ class Search:
                 candidate = course.train(
                     candidate, candidate.level, min(self.max_steps or steps, steps), self.progress
                 )
-            return Entry(0, candidate, course.trials(candidate))
+            return Entry(0, candidate, course.trials(candidate), course.straying(candidate))
 
         grown = on_threads([functools.partial(grow, entry) for entry in entries])
         return [e for e in grown if np.isfinite(e.candidate.noise).all()] or list(entries)
@@ -190,21 +197,25 @@ class Search:
         entries = [entries[at] for at in chosen]
         self.progress.stage = "Fitting to all steps"
         jobs = [functools.partial(self._completed, records, entry, short) for entry in entries]
-        return Ensemble(on_threads(jobs), counts, _pooled(entries, counts, short))
+        candidates, sizes = zip(*on_threads(jobs), strict=True)
+        # One that has lost its way on the whole record hands its places to the best.
+        lost = (np.array(sizes) > 10 * np.median(np.repeat(sizes, counts))) & (not short)
+        counts[np.argmin(sizes)] += counts[lost].sum()
+        candidates, entries = (
+            list(itertools.compress(each, ~lost)) for each in (candidates, entries)
+        )
+        return Ensemble(candidates, counts[~lost], _pooled(entries, counts[~lost], short))
 
-    def _completed(self, records: Records, entry: Entry, short: bool) -> Candidate:
-        """Trained on all steps, unless that spoils its simulation of them."""
+    def _completed(self, records: Records, entry: Entry, short: bool) -> tuple[Candidate, float]:
+        """Trained on all steps, unless that spoils its simulation of them; and that one's error."""
         course, old = self._course(records, np.zeros(len(records), bool)), entry.candidate
         steps = min(self.max_steps or 8, 8 if len(records) < 10_000 else 3)
         before, after = (course.train(old, old.level, n, self.progress) for n in (0, steps))
         sizes = [
             _size(course.simulation(each).errors, self.shape.robust) for each in (before, after)
         ]
-        return (
-            after
-            if np.isfinite(after.noise).all() and (short or sizes[1] < 1.1 * sizes[0])
-            else before
-        )
+        better = np.isfinite(after.noise).all() and (short or sizes[1] < 1.1 * sizes[0])
+        return (after, sizes[1]) if better else (before, sizes[0])
 
 
 class Ensemble(NamedTuple):

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
@@ -21,6 +22,7 @@ from stratagp.layers.rules import BY_NAME, Rule, choose_rule
 from stratagp.models.dynamics.narx import Narx
 from stratagp.numerics.chunks import scan_rows
 from stratagp.numerics.kalman import Moments
+from stratagp.parameters import Parameter, step_limits
 from stratagp.registry import register
 from stratagp.training import Progress
 
@@ -28,6 +30,20 @@ EXACT_STEPS = 1000
 OWN_KERNELS = 4  # More outputs than this share one kernel.
 _POINTS = 128
 _TRIAL_STEPS = 1000
+_ROWS_A_PARAMETER = 2
+_LEAST_NOISE = 0.7  # of a linear kernel's, where there are fewer rows than that
+
+
+def _carried(states: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Marks the earlier value that each output repeats best, if that leaves under a third of it.
+
+    As a prior mean it lets a trend or a season go on, where a fitted slope would explode or fade.
+    """
+    changes = np.nanvar(y[:, None] - states.reshape(len(y), -1, y.shape[1]), axis=0)
+    chosen = (np.arange(len(changes))[:, None] == changes.argmin(axis=0)) & (
+        changes < np.nanvar(y, axis=0) / 3
+    )
+    return (chosen[:, :, None] * np.eye(y.shape[1])).reshape(-1, y.shape[1])
 
 
 @register
@@ -84,20 +100,33 @@ class NARX(Dynamics):
         if not isinstance(self.rule, Rule) and self.rule not in (names := ["sampling", *BY_NAME]):
             raise ValueError(f"rule must be a Rule or one of {names}, not {self.rule!r}")
 
+    def _process(self, rows: MergedRows, seed: int, progress: Progress) -> Any:
+        parts = self._part("kernel"), means.Constant(), likelihoods.Gaussian()
+        limits = self.n_inducing or _POINTS, self.max_iter, seed, progress
+        problem = Problem(rows, *parts, None, *limits)
+        if len(problem.data) < _ROWS_A_PARAMETER * step_limits(problem.start()[0]).shape[1]:
+            # So many parameters could thread the rows, and take the noise for nothing.
+            linear = replace(problem, kernel=kernels.Linear())
+            noise = METHODS[self.method_](linear, "").posterior.likelihood.variance  # type: ignore[attr-defined]
+            bounded = Parameter(noise, bounds=(noise * _LEAST_NOISE, None))
+            problem = replace(problem, likelihood=likelihoods.Gaussian(bounded))
+        return METHODS[self.method_](problem, "").posterior
+
     def _learn(
         self, records: Records, lags: int, input_lags: int, seed: int, progress: Progress
     ) -> None:
         y, outputs = filled_from_the_past(records, lags, input_lags), records.y.shape[1]
         states, shared = records.window(y, range(1, lags + 1)), outputs > OWN_KERNELS
-        scale = np.hstack(
-            [np.tile(self.output_scale_, lags), np.tile(self.input_scale_, input_lags + 1)]
-        )
-        own = np.tile([[0.0], [1.0]], outputs) if shared else self.output_scale_
         rows = (records.age >= max(lags, input_lags)) & records.seen.any(axis=1)
-        X = scale[0] + scale[1] * np.hstack([states, records.inputs(input_lags)])[rows]
-        Y, ones = own[0] + own[1] * records.y[rows], np.ones(rows.sum())
-        if not (~np.isnan(Y)).any(axis=0).all():
+        if not records.seen[rows].any(axis=0).all():
             raise ValueError(f"an output has no value with {max(lags, input_lags)} steps before it")
+        carried = _carried(states[rows], records.y[rows]) * (not records.u.size)
+        scales = np.tile(self.output_scale_, lags), np.tile(self.input_scale_, input_lags + 1)
+        scale = np.hstack(scales)
+        own = np.tile([[0.0], [1.0]], outputs) if shared else self.output_scale_.copy()
+        own[0, carried.any(axis=0)] = 0
+        X = scale[0] + scale[1] * np.hstack([states, records.inputs(input_lags)])[rows]
+        Y, ones = own[0] + own[1] * (records.y - states @ carried)[rows], np.ones(len(X))
         sparse = len(X) > EXACT_STEPS or (self.n_inducing or len(X)) < len(X) or shared
         self.method_ = ("sparse" if sparse else "exact") if self.method == "auto" else self.method
         if shared:
@@ -105,14 +134,11 @@ class NARX(Dynamics):
             parts = [MergedRows(data, data, np.arange(len(X)))]
         else:
             parts = [merge_rows(X, each, ones, 0 * ones) for each in Y.T]
-        settings = self._part("kernel"), means.Constant(), likelihoods.Gaussian(), None
-        limits = self.n_inducing or _POINTS, self.max_iter, seed, progress
-        fits: Any = [
-            METHODS[self.method_](Problem(each, *settings, *limits), "").posterior for each in parts
-        ]
+        fits = [self._process(each, seed, progress) for each in parts]
         noise = np.array([each.likelihood.variance for each in fits]) / own[1] ** 2
-        system = Narx(tuple(each.process for each in fits), noise, scale, own)
-        self.simulator_ = assemble([member(system, states, records, input_lags)])
+        system = Narx(tuple(each.process for each in fits), noise, scale, own, carried)
+        found = member(system, states, records, input_lags, biases=outputs * bool(carried.any()))
+        self.simulator_ = assemble([found])
         self.lags_, self.input_lags_ = lags, input_lags
 
     def _identify(self, records: Records, seed: int, progress: Progress) -> None:
@@ -152,7 +178,8 @@ class NARX(Dynamics):
         before = np.zeros((self.input_lags_, u.shape[1]))
         padded = np.vstack([before, u])
         windows = Records(padded, padded, np.arange(len(padded))).inputs(self.input_lags_)
-        state = Moments(belief.mean[:own], belief.covariance[:own, :own])
+        size = len(belief.mean) - before.size
+        state = Moments(belief.mean[:size], belief.covariance[:size, :size])
         advance = functools.partial(system.propagate, rule)
         mean, variance = scan_rows(advance, state, windows[len(before) + len(y) :], size=32)[1]
         if not np.isfinite(variance).all():

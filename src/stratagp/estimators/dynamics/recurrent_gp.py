@@ -14,6 +14,7 @@ from stratagp.estimators.dynamics.linear import choose_lags, principal
 from stratagp.estimators.dynamics.readout import finished, outliers_of
 from stratagp.estimators.dynamics.records import Records
 from stratagp.estimators.dynamics.variational import Shape
+from stratagp.estimators.dynamics.widening import Widening
 from stratagp.estimators.fitting.problem import require_memory
 from stratagp.models.dynamics.recurrent import Cell, Recurrent
 from stratagp.models.dynamics.revarb import DF
@@ -100,7 +101,7 @@ class RecurrentGP(Dynamics):
             self.method_ = ("revarb", "local", "global")[np.searchsorted(sizes, len(records))]
         fit = self._by_simulation if self.method == "simulation" else self._by_bound
         members, outliers = fit(records, shape, seed, progress)
-        self.simulator_ = assemble(members, DF if shape.robust else np.inf)
+        self.simulator_ = assemble(members, DF if shape.robust else np.inf, len(members) > 1)
         self.outliers_ = None if outliers is None else outliers.reshape(-1, *self.target_shape_)
 
     def _by_bound(self, records: Records, shape: Shape, seed: int, progress: Progress) -> Any:
@@ -110,7 +111,7 @@ class RecurrentGP(Dynamics):
             start = variational.start_revarb(records, shape, seed)
             found = variational.train_whole(*start, self.max_iter or 1000, progress)
         else:
-            settings = self.method_ == "global", self.max_iter or 10_000, seed, progress
+            settings = self.method_ == "global", self.max_iter or 5000, seed, progress
             found = variational.train_in_runs(records, shape, *settings)
         *hidden, output = map(Cell.of, found.decoders)
         self.n_parameters_, self.starts_, self.held_out_rmse_ = found.parameters, [], None
@@ -156,6 +157,12 @@ class RecurrentGP(Dynamics):
         )
         squares = np.ma.masked_invalid(found.held_out.errors**2).mean(axis=0).filled(np.nan)
         whole = reduced is records
+        if whole and not shape.robust:
+            claimed = np.ma.masked_invalid(found.held_out.variances).mean(axis=0).filled(np.nan)
+            least = np.average([each.noise for each in found.candidates], 0, found.counts)
+            self.widening_ = Widening(
+                np.nan_to_num(squares / claimed, nan=1).clip(0.3, 1), 2 * least
+            )
         self.held_out_rmse_ = np.sqrt(squares) * self.output_scale_[1] if whole else None
         return members, outliers_of(found, records, directions) if shape.robust else None
 

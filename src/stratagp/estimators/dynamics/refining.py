@@ -152,6 +152,23 @@ class Course:
         age = self.records.age
         return self._trial(candidate, ..., age == 0, age < min(OPENING, 1 + age.max() // 3))
 
+    def straying(self, candidate: Candidate) -> float:
+        """The mean square by which the outputs get more than their whole range outside that range,
+        when the second half of the inputs comes first. Not even an integrator would do so."""
+        order, count = (
+            np.roll(np.arange(len(self.records)), len(self.records) // 2),
+            len(self.records),
+        )
+        blank, fresh = (
+            np.full(self.records.y.shape, np.nan),
+            self.fresh | (np.arange(count) == order[0]),
+        )
+        fresh[0] = np.sum(self.fresh) > 1
+        found = self._filter(self._observer(candidate), fresh, blank, order[:4096]).mean
+        low, high = np.quantile(self.records.filled(), [0.01, 0.99], axis=0)
+        beyond = np.abs(np.nan_to_num(found, nan=1e3) - (low + high) / 2) - 1.5 * (high - low)
+        return float(np.mean(beyond.clip(0, 10) ** 2))
+
     def trials(self, candidate: Candidate) -> list[Trial]:
         """Simulations of the held-out stretch, of each whole record, and a few steps at a time."""
         age = np.zeros(len(self.records), int)

@@ -52,6 +52,14 @@ class Run:
         half /= np.sqrt(np.mean(half**2, axis=(-3, -2), keepdims=True))
         return np.concatenate([half, -half], axis=-2)
 
+    def _outputs(self, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tukey's outer fences keep a member that has gone astray from dragging the mean along."""
+        if self.simulator.fenced:
+            ends = [PARTICLES // 4], [PARTICLES - 1 - PARTICLES // 4]
+            low, high = np.sort(means, axis=1)[:, ends].swapaxes(0, 1)
+            means = means.clip(4 * low - 3 * high, 4 * high - 3 * low)
+        return means, variances
+
     def _particles(
         self, belief: Moments, first: int, draw: Any
     ) -> Iterator[tuple[np.ndarray, ...]]:
@@ -61,7 +69,7 @@ class Run:
             states, outputs = self.simulator.run(
                 states, u, limit, draw(_CHUNK, self.simulator.members.shocks)
             )
-            yield tuple(np.asarray(each)[: len(self.u) - at] for each in outputs)
+            yield self._outputs(*(each[: len(self.u) - at] for each in map(np.asarray, outputs)))
 
     def simulate(self, y: np.ndarray) -> tuple[np.ndarray, ...]:
         """The mixture at each later step, as (steps, components, outputs). The draws are fixed."""
@@ -100,7 +108,7 @@ class Run:
             belief, outputs = simulator.look_ahead(
                 belief, self.u[ahead], y[rows], self.limit[ahead], noise, shocks
             )
-            return belief, mixture_of(*map(np.asarray, outputs))
+            return belief, mixture_of(*self._outputs(*map(np.asarray, outputs)))
 
         found = scan_rows(chunk, simulator.start, np.arange(len(y) - horizon + 1), size=64)[1]
         if horizon == 1:

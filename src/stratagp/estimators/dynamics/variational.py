@@ -22,7 +22,7 @@ from stratagp.layers import (
     Statistics,
 )
 from stratagp.likelihoods import Gaussian
-from stratagp.models.dynamics.revarb import Revarb
+from stratagp.models.dynamics.revarb import Revarb, SteadyPoints
 from stratagp.numerics.chunks import padded_size
 from stratagp.numerics.scope import outermost_jit, to_numpy
 from stratagp.parameters import Parameter, free_parameters, unwrap
@@ -96,15 +96,14 @@ class _Rows:
 
 
 def start_revarb(
-    records: Records, shape: Shape, seed: int, series: Any = None, size: int = 0
+    records: Records, shape: Shape, seed: int, size: int = 0, jitter: float = 1e-5
 ) -> tuple[Revarb, _Rows, Data]:
-    """Every hidden layer at the outputs' own series, or else each at its given one."""
+    """Every hidden layer at the outputs' own series."""
     rows = _Rows(records, shape)
     data = rows.data.padded(max(size, padded_size(len(rows.data))))
     every = np.minimum(np.arange(len(data)), len(rows.data) - 1)
-    series = series or [first_series(rows.clean, shape.width)] * shape.depth
-    starts = (each[rows.source[every]] for each in series)
-    beliefs = tuple(Free.at(Normals(x, np.full(x.shape, 0.1))) for x in starts)
+    x = first_series(rows.clean, shape.width)[rows.source[every]]
+    beliefs = (Free.at(Normals(x, np.full(x.shape, 0.1))),) * shape.depth
     precision = rows.precision(every) if shape.robust else None
     model = Revarb((), beliefs, precision, shape.lags, rows.inputs)
 
@@ -117,8 +116,8 @@ def start_revarb(
         extra = rng.normal(size=(shape.points - len(Z), Z.shape[1]))
         return Mapping(
             RBF(lengthscale, positive(np.ones(()), 1e-4, 1e3)),
-            InducingPoints(Parameter(np.vstack([Z, extra]), unit=1.0)),
-            Gaussian(positive(np.array(0.01), 1e-5, 1e3)),
+            SteadyPoints(Parameter(np.vstack([Z, extra]), unit=1.0), jitter),
+            Gaussian(positive(np.array(0.01), 1e-3, 1e3)),
         )
 
     return (
@@ -178,7 +177,9 @@ def train_in_runs(
 ) -> Bounded:
     """S-REVARB, from the whole bound on a sample, whose states a network carries to all steps."""
     sample = records.sample(WHOLE_STEPS // 2)
-    rough = train_whole(*start_revarb(sample, shape, seed), min(600, max_steps), progress)
+    rough = train_whole(
+        *start_revarb(sample, shape, seed, jitter=1e-4), min(600, max_steps), progress
+    )
     known, rows = _Rows(sample, shape, True), _Rows(records, shape, True)
 
     def belief(x: Normals) -> Belief:

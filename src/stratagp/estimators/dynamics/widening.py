@@ -1,7 +1,8 @@
-"""Widening a simulation's bands to what it was seen to miss by.
+"""Bringing a simulation's bands to what it was seen to miss by.
 
 A model that is fitted one step ahead takes its errors for independent. Where they are not, they
-pile up faster than it thinks. Only the variance beyond that of one step is widened.
+pile up faster than it thinks. An ensemble can err the other way. Only the variance beyond that of
+one step is changed.
 """
 
 from dataclasses import dataclass
@@ -33,8 +34,11 @@ class Widening:
         ]
         return Widening(np.clip(factors, 1, 1e3), least)
 
-    def added(self, variance: np.ndarray) -> np.ndarray:
-        return (self.factor - 1) * np.maximum(variance - self.least, 0)
+    def stretch(self, variance: np.ndarray) -> np.ndarray:
+        """The factor on a standard deviation."""
+        return np.sqrt(1 + (self.factor - 1) * np.maximum(1 - self.least / variance, 0))
 
     def __call__(self, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return means, variances + self.added(moments(means, variances)[1])[:, None]
+        mean, variance = (each[:, None] for each in moments(means, variances))
+        stretch = self.stretch(variance)
+        return mean + stretch * (means - mean), stretch**2 * variances

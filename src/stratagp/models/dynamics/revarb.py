@@ -14,7 +14,8 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array
 
 from stratagp.data import Data
-from stratagp.layers import Belief, Decoder, Mapping, Normals, Statistics
+from stratagp.kernels import Kernel
+from stratagp.layers import Belief, Decoder, InducingPoints, Mapping, Normals, Statistics
 from stratagp.numerics.scope import compiled
 from stratagp.parameters import Value, formula, log_prior
 
@@ -30,6 +31,15 @@ def _student_terms(precision: Array) -> Array:
     alpha, a = DF / 2, DF / 2 + 0.5
     constant = gammaln(a) - gammaln(alpha) + a - jnp.log(a) / 2 - alpha * jnp.log(a / alpha)
     return constant + alpha * (jnp.log(precision) - precision)
+
+
+class SteadyPoints(InducingPoints):
+    """With more jitter: a long, quiet record would magnify Ψ2's rounding errors beyond its size."""
+
+    jitter: float = eqx.field(static=True)
+
+    def jittered(self, kernel: Kernel, jitter: float) -> tuple[Array, Array]:
+        return super().jittered(kernel, self.jitter)
 
 
 class Revarb(eqx.Module):

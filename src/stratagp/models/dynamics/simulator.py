@@ -26,7 +26,8 @@ class Simulator(eqx.Module):
     mean: Any  # of the state at a step of which nothing is known
     covariance: Any
     reach: Any  # the farthest that each state strayed from `mean` in training
-    df: float  # of the outputs that are filtered; infinite unless they may hold outliers
+    df: Any  # of the outputs that are filtered; infinite unless they may hold outliers
+    fenced: bool = eqx.field(default=False, static=True)  # whether a few members may be far off
 
     @property
     def start(self) -> Moments:
