@@ -1,4 +1,4 @@
-"""Three simulators of a spring that stiffens, learned from 400 noisy steps and run on new inputs."""
+"""Three simulators of a stiffening spring, learned from 400 noisy steps and run on new inputs."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -7,7 +7,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = "guide", "kernels", "likelihoods", "models", "latent", "uncertain-inputs", "extending"
+PAGES = (
+    "guide",
+    "kernels",
+    "likelihoods",
+    "models",
+    "latent",
+    "uncertain-inputs",
+    "dynamics",
+    "extending",
+)
 pytestmark = pytest.mark.slow
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from matplotlib.image import imread
+from PIL import Image
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 
@@ -13,3 +14,14 @@ EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 def test_an_example_draws_its_picture(script, tmp_path):
     subprocess.run([sys.executable, "-W", "error::UserWarning", script], cwd=tmp_path, check=True)
     assert imread(tmp_path / f"{script.stem}.png").std() > 0.02
+
+
+@pytest.mark.slow
+def test_the_skeleton_is_animated(real_data, tmp_path):
+    script, folder = EXAMPLES[0].parent / "motion" / "walk_and_run.py", real_data / "latent"
+    files = folder / "cmu_mocap_35_skeleton.asf", folder / "cmu_mocap_35.csv.gz"
+    subprocess.run(
+        [sys.executable, script, *files, "--sequences", "1", "17"], cwd=tmp_path, check=True
+    )
+    assert imread(tmp_path / "walk_and_run.png").std() > 0.02
+    assert Image.open(tmp_path / "walk_and_run.gif").n_frames > 100

@@ -1,4 +1,4 @@
-"""Acclaim motion capture: the skeleton (.asf), its frames (.amc or a table), and joint positions."""
+"""Acclaim motion capture: a skeleton (.asf), its frames (.amc or a table), and joint positions."""
 
 import re
 from pathlib import Path

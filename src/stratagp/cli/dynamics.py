@@ -175,7 +175,8 @@ def _report(label: str, y: np.ndarray, dist: Predictive, level: float) -> None:
         if count := np.sum(~np.isnan(own)):
             error, covered = metrics.rmse(own, dist), metrics.coverage(own, dist, level)
             note(
-                f"{label}{name}: RMSE {error:.4g} over {count:,} steps; the {100 * level:g}% band covers {covered:.1%}"
+                f"{label}{name}: RMSE {error:.4g} over {count:,} steps; "
+                f"the {100 * level:g}% band covers {covered:.1%}"
             )
 
 
@@ -210,7 +211,7 @@ def simulate(
         present = set(map(name_key, table.columns))
         measured = not inputs or ahead or any(name_key(name) in present for name in outputs)
         records = layout.records(table, outputs if measured and not inputs else [])
-        kept = list(select(table, [layout.record] * bool(layout.record) + keep))  # type: ignore[operator]
+        kept = list(select(table, [layout.record, *keep] if layout.record else keep))
         for number, record in enumerate(records, 1):
             u = (
                 (record if model.encoder_.named else record.iloc[:, : model.n_features_in_])

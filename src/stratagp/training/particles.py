@@ -127,7 +127,7 @@ def conditional_path(
 
     - `prepare(states, step)` gives whatever the other two need of each particle's past.
     - `log_transition(kept, prepared, step)` scores the old path's state after each.
-    - `propose(prepared, kept, step)` gives new states, of which the last is `kept`, and log weights.
+    - `propose(prepared, kept, step)` gives new states, the last being `kept`, and log weights.
     """
 
     def advance(carry: Any, each: Any) -> Any:

@@ -7,9 +7,8 @@ import jax
 import numpy as np
 from scipy.linalg import block_diag, toeplitz
 
-from stratagp.estimators.dynamics.linear import autoregression
+from stratagp.estimators.dynamics.linear import autoregression, moments_of
 from stratagp.estimators.dynamics.records import Records
-from stratagp.estimators.dynamics.refining import moments_of
 from stratagp.models.dynamics.simulator import Simulator
 from stratagp.models.dynamics.system import Driven, System
 from stratagp.parts import spread
@@ -48,4 +47,5 @@ def assemble(
     members: Sequence[tuple[Any, ...]], df: float = np.inf, fenced: bool = False
 ) -> Simulator:
     stacked = jax.tree.map(lambda *each: np.stack(each), *members)
-    return Simulator(*stacked, np.asarray(df), fenced)
+    systems, mean, covariance, reach = stacked
+    return Simulator(systems, mean, covariance, reach, np.asarray(df), fenced)

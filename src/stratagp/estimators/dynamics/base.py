@@ -3,15 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.estimators.base import Estimator, check_count
+from stratagp.estimators.dynamics.reading import complete_inputs, input_table, is_several, joined
 from stratagp.estimators.dynamics.records import Records
 from stratagp.estimators.dynamics.running import Run
 from stratagp.estimators.dynamics.widening import Widening, moments
-from stratagp.estimators.encoding import Encoder, as_table, read_targets
+from stratagp.estimators.encoding import Encoder, read_targets
 from stratagp.estimators.summary import unused_columns
 from stratagp.likelihoods import Gaussian
 from stratagp.models.dynamics.simulator import Simulator
@@ -25,62 +25,6 @@ MAX_LAGS = 100
 MAX_SERIES = 100  # inputs, and likewise outputs
 _HISTORY = 256  # steps kept from the end of training, for forecasts
 _ROOM = 3.0  # times its training reach, within which a state is held
-
-
-def _several(given: Any) -> bool:
-    return (
-        isinstance(given, list | tuple)
-        and all(hasattr(each, "shape") and len(each.shape) for each in given)
-        and bool(given)
-    )
-
-
-def _input_table(u: Any) -> Any:
-    if hasattr(u, "to_frame"):
-        u = u.to_frame()
-    return as_table(u if hasattr(u, "columns") or np.ndim(u) != 1 else np.asarray(u)[:, None])
-
-
-def _joined(u: Any, y: Any) -> tuple[Any, np.ndarray, tuple[str, ...], np.ndarray]:
-    """One table of inputs or None, the outputs and their names, and each step's age."""
-    ys, several = (list(y), True) if _several(y) else ([y], False)
-    if several and u is not None and (not _several(u) or len(u) != len(ys)):
-        raise ValueError(f"y is a list of {len(ys)} records, so u must be a list of as many")
-    names = read_targets(ys[0])[1]
-    outputs = [read_targets(each, names)[0] for each in ys]
-    if len({each.shape[1:] for each in outputs}) > 1:
-        raise ValueError("the records differ in their number of outputs")
-    ages = np.concatenate([np.arange(len(each)) for each in outputs])
-    if u is None:
-        return None, np.concatenate(outputs), names, ages
-    if not several and _several(u):
-        raise ValueError(f"u is a list of {len(u)} records, so y must be a list of as many")
-    tables = [_input_table(each) for each in (u if several else [u])]
-    for table, values in zip(tables, outputs, strict=True):
-        if len(table) != len(values):
-            raise ValueError(f"u has {len(table)} steps, but y has {len(values)}")
-    if len({frozenset(getattr(t, "columns", range(t.shape[1]))) for t in tables}) > 1:
-        raise ValueError("the records differ in their input columns")
-    frames = isinstance(tables[0], pd.DataFrame)
-    joined = (
-        tables[0]
-        if len(tables) == 1
-        else pd.concat(map(pd.DataFrame, tables))
-        if frames
-        else np.vstack(tables)
-    )
-    return joined, np.concatenate(outputs), names, ages
-
-
-def _complete(encoder: Encoder, codes: np.ndarray, table: Any) -> np.ndarray:
-    if (unknown := encoder.unknown(codes)).any():
-        step, column = np.argwhere(unknown)[0]
-        row = table.index[step] if isinstance(table, pd.DataFrame) else step
-        raise ValueError(
-            f"input {encoder.used[column].name!r} is missing, or a new category, in row {row}. "
-            "Only outputs may have gaps: fill it in, or split the record there"
-        )
-    return encoder.inputs(codes)
 
 
 class Dynamics(Estimator):
@@ -128,11 +72,11 @@ class Dynamics(Estimator):
             raise ValueError(
                 "fit needs the outputs y; for a series without inputs, use fit(None, y)"
             )
-        table, values, names, age = _joined(u, y)
+        table, values, names, age = joined(u, y)
         Y, encoder, U = values.reshape(len(values), -1), Encoder((), False), np.empty((len(age), 0))
         if table is not None:
             encoder, codes = Encoder.learn(table, np.ones(len(Y), bool), False)
-            U = _complete(encoder, codes, table)
+            U = complete_inputs(encoder, codes, table)
         self._check_records(U, Y, names, age)
         fitted = type(self)(**self.get_params(deep=False))  # A failed fit leaves this one whole.
         fitted.encoder_, fitted.target_names_, fitted.target_shape_ = (
@@ -152,7 +96,8 @@ class Dynamics(Estimator):
         fitted.widening_ = Widening()
         with self._training() as (seed, progress):
             fitted._identify(records, seed, progress)
-        vars(self).update(vars(fitted))
+        for name, value in vars(fitted).items():
+            setattr(self, name, value)
         return self
 
     def _check_records(self, U: np.ndarray, Y: np.ndarray, names: Any, age: np.ndarray) -> None:
@@ -175,14 +120,16 @@ class Dynamics(Estimator):
                     "this model has no inputs: use forecast(steps), or give u=None with y"
                 )
             return np.empty((steps, 0))
-        if u is None or _several(u):
+        if u is None or is_several(u):
             raise ValueError(
                 f"give u: one record of the inputs {[c.name for c in self.encoder_.used]}"
             )
-        table = _input_table(u)
+        table = input_table(u)
         if steps is not None and len(table) != steps:
             raise ValueError(f"u has {len(table)} steps, but {steps} are needed")
-        return _standard(_complete(self.encoder_, self._codes(table), table), self.input_scale_)
+        return _standard(
+            complete_inputs(self.encoder_, self._codes(table), table), self.input_scale_
+        )
 
     def _outputs(self, y: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -204,7 +151,8 @@ class Dynamics(Estimator):
         u, y = self._inputs(u), self._outputs(y_init)
         if len(y) >= len(u):
             raise ValueError(
-                f"u has {len(u)} steps and y_init {len(y)}: u must cover y_init's steps and those to simulate"
+                f"u has {len(u)} steps and y_init {len(y)}: "
+                "u must cover y_init's steps and then those to simulate"
             )
         return u, y
 
@@ -230,7 +178,8 @@ class Dynamics(Estimator):
 
     def _tried(self, records: Records, held: np.ndarray) -> tuple[np.ndarray, ...]:
         """The errors and variances of simulating the marked steps from the outputs before them."""
-        parts, ends = [], np.flatnonzero(np.append(records.age[1:] == 0, True)) + 1
+        parts: list[Any] = []
+        ends = np.flatnonzero(np.append(records.age[1:] == 0, True)) + 1
         for start, end in zip([0, *ends], ends, strict=False):
             rows = start + np.flatnonzero(held[start:end])
             first = max(rows[0], start + min(10, (end - start) // 3)) if len(rows) else end

@@ -189,7 +189,7 @@ class Search:
                 used = records.sample(size)
                 entries = self._grown(used, [entries[at] for at in order[:count]], steps)
         weights = self.weights(entries, short)
-        order = np.lexsort([weights, [entry.fold for entry in entries]])
+        order = np.lexsort([weights, np.array([entry.fold for entry in entries])])
         drawn = order[
             np.searchsorted(np.cumsum(weights[order]), (np.arange(MEMBERS) + 0.5) / MEMBERS)
         ]
@@ -197,7 +197,8 @@ class Search:
         entries = [entries[at] for at in chosen]
         self.progress.stage = "Fitting to all steps"
         jobs = [functools.partial(self._completed, records, entry, short) for entry in entries]
-        candidates, sizes = zip(*on_threads(jobs), strict=True)
+        completed = on_threads(jobs)
+        candidates, sizes = [each[0] for each in completed], [each[1] for each in completed]
         # One that has lost its way on the whole record hands its places to the best.
         lost = (np.array(sizes) > 10 * np.median(np.repeat(sizes, counts))) & (not short)
         counts[np.argmin(sizes)] += counts[lost].sum()

@@ -10,9 +10,8 @@ from scipy.stats import invwishart
 
 from stratagp import kernels, likelihoods, means
 from stratagp.data import Data
-from stratagp.estimators.dynamics.linear import ridge
+from stratagp.estimators.dynamics.linear import moments_of, ridge
 from stratagp.estimators.dynamics.records import Records
-from stratagp.estimators.dynamics.refining import moments_of
 from stratagp.layers import HilbertBasis
 from stratagp.models import ExactGP, Model
 from stratagp.models.dynamics.state_space import BasisFunction, BasisSystem, draw_path

@@ -1,11 +1,13 @@
 """Linear models of a record: they choose the lags, start the others, and describe what is left."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_toeplitz
 
 from stratagp.estimators.dynamics.records import Records
+from stratagp.numerics.kalman import Moments
 
 _OWN, _INPUT = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25), (1, 2, 3, 4, 6, 8, 10, 13, 16, 20, 30, 40)
 
@@ -16,10 +18,16 @@ def ridge(F: np.ndarray, targets: np.ndarray, penalty: float = 1e-6) -> np.ndarr
     return np.linalg.solve(F.T @ F + (penalty * len(F) + 1e-9) * np.eye(F.shape[1]), F.T @ targets)
 
 
+def moments_of(states: np.ndarray) -> Moments:
+    offsets = states - states.mean(axis=0)
+    covariance = offsets.T @ offsets / len(states)
+    return Moments(states.mean(axis=0), covariance + np.diag(1e-8 * np.diag(covariance) + 1e-30))
+
+
 def complete_steps(records: Records, lags: int) -> np.ndarray:
     """Marks the steps whose outputs are known, and those of the `lags` steps before; if there are
     few such, all whose own outputs are known."""
-    own = (
+    own: Any = (
         records.seen.all(axis=1) if records.seen.all(axis=1).sum() > 5 else records.seen.any(axis=1)
     )
     whole = (

@@ -102,7 +102,7 @@ class NARX(Dynamics):
 
     def _process(self, rows: MergedRows, seed: int, progress: Progress) -> Any:
         parts = self._part("kernel"), means.Constant(), likelihoods.Gaussian()
-        limits = self.n_inducing or _POINTS, self.max_iter, seed, progress
+        limits: Any = self.n_inducing or _POINTS, self.max_iter, seed, progress
         problem = Problem(rows, *parts, None, *limits)
         if len(problem.data) < _ROWS_A_PARAMETER * step_limits(problem.start()[0]).shape[1]:
             # So many parameters could thread the rows, and take the noise for nothing.

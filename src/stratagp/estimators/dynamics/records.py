@@ -21,7 +21,7 @@ class Records:
         return ~np.isnan(self.y)
 
     def window(self, series: np.ndarray, lags: range) -> np.ndarray:
-        """Earlier values side by side, the newest first. A record's first value stands for older."""
+        """Earlier values side by side, the newest first. Before a record, its first."""
         rows = np.arange(len(self))[:, None] - np.minimum(np.array(lags, int), self.age[:, None])
         return series[rows].reshape(len(self), len(lags) * series.shape[1])
 
@@ -39,7 +39,7 @@ class Records:
         return Records(self.u[rows], self.y[rows], index - np.maximum.accumulate(index * begins))
 
     def sample(self, steps: int, pieces: int = 2) -> "Records":
-        """All steps, or at most this many in a few stretches that are spread out and hold outputs."""
+        """All steps, or this many in a few stretches that lie apart and in which outputs move."""
         length = steps // pieces
         if len(self) <= steps:
             return self
@@ -54,7 +54,7 @@ class Records:
             rows.append(good[len(good) // 2] + np.arange(length))
         return self.take(np.concatenate(rows))
 
-    def hiding(self, hidden: np.ndarray) -> "Records":
+    def hiding(self, hidden: Any) -> "Records":
         """With the marked steps' outputs, or the marked outputs, as gaps."""
         return replace(self, y=np.where(hidden.reshape(len(self), -1), np.nan, self.y))
 

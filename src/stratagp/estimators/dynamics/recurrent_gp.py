@@ -44,6 +44,7 @@ class RecurrentGP(Dynamics):
         random_state: Seeds the starts and the minibatches.
     """
 
+    starts_: list[tuple[str, float]]
     choices: ClassVar = {
         "likelihood": ("gaussian", "student_t"),
         "method": ("simulation", "variational", "revarb", "local", "global"),
@@ -169,8 +170,8 @@ class RecurrentGP(Dynamics):
     def _describe(self) -> dict[str, Any]:
         parts = {
             "Method": self.method_ + " with Student's t noise" * (self.outliers_ is not None),
-            "Lags": f"{self.lags_} of each of {self.depth} hidden layers, {self.input_lags_} of the inputs",
-            "Size": f"{self.n_parameters_:,} parameters",
+            "Lags": f"{self.lags_} in each hidden layer, {self.input_lags_} of the inputs",
+            "Size": f"depth {self.depth}, {self.n_parameters_:,} parameters",
         }
         if self.starts_:
             parts["Members"] = "; ".join(f"{share:.0%} from {kind}" for kind, share in self.starts_)

@@ -8,23 +8,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from stratagp.estimators.dynamics.linear import correlation_time
+from stratagp.estimators.dynamics.linear import correlation_time, moments_of
 from stratagp.estimators.dynamics.records import Records
 from stratagp.models.dynamics.multistep import Observer, weights_of, with_weights
 from stratagp.models.dynamics.recurrent import Recurrent
 from stratagp.numerics.chunks import scan_rows
-from stratagp.numerics.kalman import Innovations, Moments, trust
+from stratagp.numerics.kalman import Innovations, trust
 from stratagp.training import Progress
 from stratagp.training.gauss_newton import Block, Expansion, gauss_newton
 
 OPENING = 10  # outputs from which a simulation in training starts
 _QUIETEST = 1e-10
-
-
-def moments_of(states: np.ndarray) -> Moments:
-    offsets = states - states.mean(axis=0)
-    covariance = offsets.T @ offsets / len(states)
-    return Moments(states.mean(axis=0), covariance + np.diag(1e-8 * np.diag(covariance) + 1e-30))
 
 
 @dataclass(frozen=True)

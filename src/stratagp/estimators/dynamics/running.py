@@ -1,4 +1,4 @@
-"""Running a `Simulator` over records of any length, and the mixture that its particles stand for."""
+"""Running a `Simulator` over records of any length, and the mixture that its particles make."""
 
 import functools
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ class Run:
         return scan_rows(self.simulator.filter, self.simulator.start, *steps, size=32)[0]
 
     def _balanced(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
-        """Draws for all particles, mirrored within each member, and with a variance of exactly 1."""
+        """Draws for all particles, mirrored within each member, with a variance of exactly 1."""
         half = rng.normal(
             size=(*shape[:-1], self.members, PARTICLES // self.members // 2, shape[-1])
         )

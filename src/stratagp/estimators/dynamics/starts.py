@@ -157,8 +157,8 @@ def from_blocks(records: Records, shape: Shape, two: bool, rng: np.random.Genera
     later = np.column_stack([each.fitted if two else each.middle for each in found])
     new.series = [np.column_stack([each.middle for each in found]), *[later] * (shape.depth - 1)]
     for layer in range(1 + two):
-        unused = np.arange(len(new.cells[layer].affine))
-        unused = (unused >= order * width) & (unused < new.own)
+        places = np.arange(len(new.cells[layer].affine))
+        unused = (places >= order * width) & (places < new.own)
         new.free(layer, "affine", np.repeat(np.where(unused, _SPARE, 1.0), width), 1.0)
     new.free(shape.depth, "affine", 1.0, 1.0)
     gains = [(1 - each.second.sum()) ** 2 for each in found]

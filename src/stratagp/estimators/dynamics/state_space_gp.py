@@ -179,9 +179,10 @@ class StateSpaceGP(Dynamics):
         def scales(variances: np.ndarray) -> str:
             return ", ".join(f"{each:.3g}" for each in np.sqrt(variances.mean(axis=0)))
 
+        observed = "through a GP" if self.learned_ else "directly"
         process = scales(np.diagonal(self.process_noise_, axis1=1, axis2=2))
         return {
-            "States": f"{self.n_states_}, observed {'through a GP' if self.learned_ else 'directly'}",
-            "Sampling": f"{DRAWS} draws from {self.n_iter_:,} sweeps over {self.sampled_steps_:,} steps",
+            "States": f"{self.n_states_}, observed {observed}",
+            "Sampling": f"{self.n_iter_:,} sweeps over {self.sampled_steps_:,} steps",
             "Noise": f"process {process}; observation {scales(self.observation_noise_)}",
         }

@@ -133,7 +133,8 @@ def start_revarb(
 
 
 def _variances(model: Revarb) -> list[Any]:
-    return [part.variance for m in model.mappings for part in (m.kernel, m.likelihood)]  # type: ignore[attr-defined]
+    mappings: Any = model.mappings
+    return [part.variance for m in mappings for part in (m.kernel, m.likelihood)]
 
 
 def _slab(model: Revarb, slab: Data) -> tuple[list[Statistics], list[Normals]]:
@@ -167,7 +168,7 @@ def train_whole(
 ) -> Bounded:
     """The variances are held at first, or the noise would explain everything."""
     settings: Any = {"data": data, "progress": progress, "brief": len(data) * max_steps <= _BRIEF}
-    train = functools.partial(scaled_quasi_newton, Revarb.loss, **settings)
+    train: Any = functools.partial(scaled_quasi_newton, Revarb.loss, **settings)
     first = train(model, held=_variances, max_steps=min(60, max_steps))
     return _conclude(train(first.parameters, max_steps=max_steps), rows, len(data))
 
@@ -182,14 +183,12 @@ def train_in_runs(
     )
     known, rows = _Rows(sample, shape, True), _Rows(records, shape, True)
 
-    def belief(x: Normals) -> Belief:
-        x = x.take(np.flatnonzero(known.real))
+    def belief(free: Any) -> Belief:
+        x = Normals(free.mean, free.variance).take(np.flatnonzero(known.real))
         network = Recognition.imitating(known.data.X[known.real], x, 0.0, _UNITS, seed)
         return network if recognised else Free.at(to_numpy(unwrap(network)(rows.data.X)))
 
-    beliefs = tuple(
-        belief(Normals(b.mean, b.variance)) for b in unwrap(rough.trained.parameters).beliefs
-    )  # type: ignore[attr-defined]
+    beliefs = tuple(map(belief, unwrap(rough.trained.parameters).beliefs))
     precision = rows.precision(np.arange(len(rows.data))) if shape.robust else None
     model = replace(rough.trained.parameters, beliefs=beliefs, precision=precision)
     decoders = _conclude(replace(rough.trained, parameters=model), rows).decoders

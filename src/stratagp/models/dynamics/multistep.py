@@ -55,19 +55,19 @@ class Observer(eqx.Module):
             lost = step[0] | ~(jnp.trace(belief.covariance) < _FARTHEST**4)
             belief = jax.tree.map(lambda *two: jnp.where(step[0], *two), self.start, belief)
             belief = Moments(belief.mean, jnp.where(lost, self.start.covariance, belief.covariance))
-            belief, found = self.system.filter(belief, *step[1:], self.df)
+            belief, found = self.system.filter(belief, step[1], step[2], self.df)
             return belief._replace(mean=belief.mean.clip(-_FARTHEST, _FARTHEST)), found
 
         return jax.lax.scan(advance, belief, (fresh, u, y))
 
-    def _joint(self, weights: Array, state: Array, u: Array) -> Array:
+    def _joint(self, weights: Any, state: Array, u: Array) -> Array:
         system = with_weights(self.system, weights)
         return jnp.concatenate(system.step(state, u, jnp.zeros(system.shocks))[:2])
 
     @compiled
     def errors(
         self,
-        weights: Array,
+        weights: Any,
         state: Array,
         live: Array,
         fresh: Array,
@@ -85,7 +85,7 @@ class Observer(eqx.Module):
         return jax.lax.scan(advance, state, (fresh, u, y, gain))
 
     @compiled
-    def expand(self, weights: Array, carry: Any, live: Array, *steps: Array) -> Any:
+    def expand(self, weights: Any, carry: Any, live: Array, *steps: Array) -> Any:
         """Adds to Jᵀe and JᵀJ, where J is the slope in the weights of the scaled errors e.
 
         `carry` holds the state's own slope, and those two sums.

@@ -20,7 +20,7 @@ from stratagp.registry import register
 KNOTS = np.linspace(-3, 3, 16)  # the inducing points of a ridge, in lengthscales
 
 
-def ridge_features(position: Array) -> Array:
+def ridge_features(position: Any) -> Array:
     return Matern52().correlation((position[..., None] - KNOTS) ** 2)
 
 
@@ -60,7 +60,7 @@ class Cell(eqx.Module):
     def blank(inputs: int, outputs: int, points: int, ridged: bool = True) -> "Cell":
         """The function zero, without noise."""
         ridges = outputs * ridged
-        shapes = (inputs + 1, outputs), inputs, inputs, (points, inputs), (points, outputs)
+        shapes: Any = (inputs + 1, outputs), inputs, inputs, (points, inputs), (points, outputs)
         return Cell(*map(np.zeros, (*shapes, (inputs + 1, ridges), (ridges, len(KNOTS)), outputs)))
 
     @staticmethod

@@ -76,7 +76,7 @@ class Revarb(eqx.Module):
         moving, opening = data.output_weights[:, -2] * counted, data.output_weights[:, -1]
         observed, states = data.outputs(0, outputs), self.states(data)
         observed = replace(observed, weights=observed.weights * counted[:, None])
-        rest = sum(moving @ x.entropy() - opening @ x.kl() for x in states)
+        rest: Any = sum(moving @ x.entropy() - opening @ x.kl() for x in states)
         if self.precision is not None:
             weights, noise = observed.output_weights, self.mappings[-1].likelihood.variance
             own = noise / self.precision - noise

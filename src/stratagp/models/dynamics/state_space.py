@@ -111,5 +111,6 @@ def draw_path(
         return x, (jnp.sum(luck**2 - shocks**2, axis=1) - jnp.sum(errors(x, step) ** 2, axis=1)) / 2
 
     keys = jax.random.split(key)
-    planned = jax.vmap(plan)(*steps, jax.random.normal(keys[0], (len(path), count, path.shape[1])))
+    luck = jax.random.normal(keys[0], (len(path), count, path.shape[1]))
+    planned = jax.vmap(plan)(steps[0], steps[1], steps[2], luck)
     return conditional_path(keys[1], path, count, prepare, log_transition, propose, planned)
