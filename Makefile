@@ -16,7 +16,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -q
 
 test-all: $(VENV)/installed
-	$(BIN)/pytest -q -m ''
+	$(BIN)/pytest -q -m '' --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -52,6 +52,9 @@ def test_identify_and_simulate_equal_the_estimator(run, table):
     np.testing.assert_allclose(found["mean"][60:], model.simulate(table[60:]).mean)
     found = pd.read_csv(io.StringIO(run("simulate newest_first.sgp plant.csv --ahead 2").out))
     np.testing.assert_allclose(found["mean"], model.predict_ahead(table, table["y"], 2).mean)
+    assert "no column named 'y'" in run("simulate newest_first.sgp inputs.csv --initial 5").error
+    table.mask(table["t"] == 2).to_csv("dropout.csv", index=False)
+    assert "Row 6 holds no step" in run("simulate newest_first.sgp dropout.csv").err
     assert "stratagp simulate" in run("predict newest_first.sgp plant.csv").error
     assert "exists" in run("identify newest_first.csv --outputs y").error
 

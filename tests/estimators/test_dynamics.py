@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 import stratagp as sg
 from benchmarks import systems
 from stratagp.estimators.dynamics import variational
+from stratagp.estimators.dynamics.records import Records
 from stratagp.training import Progress
 
 MODELS = {
@@ -21,7 +22,7 @@ NOISE = 0.05
 
 
 def plant(steps, seed):
-    """A resonance driven through a saturation: the inputs, and the outputs with and without noise."""
+    """A resonance behind a saturation: the inputs, and the outputs with and without noise."""
     rng = np.random.default_rng(seed)
     u = np.repeat(rng.uniform(-2, 2, steps), 3)[:steps]
     clean = lfilter([0, 0.4], [1, -1.1, 0.5], np.tanh(u))
@@ -43,7 +44,7 @@ def test_a_simulation_is_accurate_and_honest(model):
     dist = model.simulate(u, y_init=y[:10])
     assert dist.shape == (590,)
     assert sg.metrics.rmse(clean[10:], dist) < 0.1 * clean.std()
-    assert 0.88 < sg.metrics.coverage(y[10:], dist) and dist.std.mean() < 4 * NOISE
+    assert sg.metrics.coverage(y[10:], dist) > 0.88 and dist.std.mean() < 4 * NOISE
 
 
 def test_a_prediction_reads_nothing_later_and_no_earlier_call(model):
@@ -227,16 +228,20 @@ def test_long_records_go_to_minibatches(method, monkeypatch):
 
 @pytest.mark.slow
 def test_the_state_space_posterior_holds_a_known_transition_and_its_noise():
-    u, x, y = systems.known_system(400, 10)
-    model, grid = (
-        sg.StateSpaceGP(max_iter=200).fit(u, y),
-        np.linspace(*np.quantile(x, [0.02, 0.98]), 50),
-    )
-    dist, true = model.transition(grid, np.zeros(50)), systems.known_transition(grid)
-    assert sg.metrics.rmse(true, dist) < 0.06 and sg.metrics.coverage(true, dist) > 0.8
-    noises = model.process_noise_.mean(), model.observation_noise_.mean()
-    np.testing.assert_allclose(np.sqrt(noises), 0.1, rtol=0.3)
-    assert np.std(model.states_[:, 0] - x) < 0.9 * np.std(y - x)
+    covered = []
+    for seed in range(10, 13):  # Errors along one curve go together, so one record says little.
+        u, x, y = systems.known_system(400, seed)
+        model, grid = (
+            sg.StateSpaceGP(max_iter=200).fit(u, y),
+            np.linspace(*np.quantile(x, [0.02, 0.98]), 50),
+        )
+        dist, true = model.transition(grid, np.zeros(50)), systems.known_transition(grid)
+        covered.append(sg.metrics.coverage(true, dist))
+        assert sg.metrics.rmse(true, dist) < 0.06
+        noises = model.process_noise_.mean(), model.observation_noise_.mean()
+        np.testing.assert_allclose(np.sqrt(noises), 0.1, rtol=0.3)
+        assert np.std(model.states_[:, 0] - x) < 0.9 * np.std(y - x)
+    assert np.mean(covered) > 0.8
     np.testing.assert_allclose(model.output(grid, np.zeros(50)).mean, grid, atol=1e-9)
 
 
@@ -270,3 +275,20 @@ def test_the_defaults_on_a_real_drive(real_data):
     u, y, new, measured = systems.record("drive")
     dist = sg.RecurrentGP().fit(u, y).simulate(new, measured[:10])
     assert sg.metrics.rmse(measured[10:], dist) < 0.332
+
+
+@pytest.mark.slow
+def test_later_outputs_do_not_loosen_the_hold_on_a_growing_system(rng):
+    u, y = rng.normal(size=150), np.append(1.04 ** np.arange(80), np.full(70, np.nan))
+    model = sg.NARX(2).fit(u[:80], y[:80] + 0.01 * rng.normal(size=80))
+    spiked = np.where(np.arange(150) == 100, 1e3, y)
+    np.testing.assert_array_equal(*(model.predict_ahead(u, each, 60).mean for each in (y, spiked)))
+
+
+@pytest.mark.parametrize("observation", ["auto", "direct"])
+def test_states_that_stand_for_outputs_start_at_them(observation, rng):
+    u = rng.normal(size=(400, 1))
+    y = np.hstack([lfilter([1], [1, -1.8 * np.cos(k / 2), 0.81], u, axis=0) for k in range(6)])
+    records = Records(u, y / y.std(axis=0), np.arange(400))
+    path = sg.StateSpaceGP(observation=observation)._first_path(records)
+    np.testing.assert_array_equal(path[:, :6], records.y)

@@ -28,6 +28,9 @@ def test_each_format_version_has_a_kept_file():
 
 
 def answers(model, rows):
+    if hasattr(model, "simulate"):
+        dist = model.simulate(rows.assign(x=[1.5, 0.5, -1.0])[["x"]], [0.3])
+        return dist.mean, dist.std
     if hasattr(model, "transform"):
         return model.transform([rows, None] if isinstance(model, sg.MRD) else rows, True)
     return model.predict_proba(rows) if is_classifier(model) else model.predict(rows, True)

@@ -123,9 +123,10 @@ def test_particle_methods_name_what_is_wrong():
 
 def test_the_hilbert_basis_gives_the_kernel(rng):
     X, lengthscale = rng.uniform(-1, 1, (6, 2)), np.array([0.5, 1.5])
-    basis = HilbertBasis.around(2 * X, lengthscale, 200)
+    basis = HilbertBasis.around(2 * X, lengthscale, 400)
     F = jax.jit(jax.vmap(lambda x: basis(x)))(X)
-    expected = sg.kernels.RBF(lengthscale, 2.0).gram(X)
+    first, second = (sg.kernels.Matern52(lengthscale[at], 2**0.5, columns=at) for at in range(2))
+    expected = (first * second).gram(X)
     np.testing.assert_allclose(F * basis.variances(lengthscale, 2.0) @ F.T, expected, atol=0.01)
 
 
@@ -197,7 +198,7 @@ def test_revarb_equals_its_formula_over_two_records_with_a_gap(robust, rng):
     )
     total += robust * np.sum(revarb._student_terms(tau))
     assert outermost_jit(revarb.Revarb.objective, brief=True)(model, data) == pytest.approx(
-        total, rel=1e-8
+        float(total), rel=1e-8
     )
 
 

@@ -50,6 +50,8 @@ class Layout:
     def records(self, table: pd.DataFrame, outputs: list[str]) -> list[pd.DataFrame]:
         if table.shape[1] == len(outputs):
             table = _with_empty_rows(table)
+        elif not self.time and (row := _skipped_row(table)):
+            note(f"Row {row} holds no step. If one is missing there, add it or split the record.")
         keys = np.zeros(len(table))
         if self.record:
             column = select(table, [self.record]).iloc[:, 0]
@@ -67,13 +69,17 @@ class Layout:
         return records
 
 
+def _skipped_row(table: pd.DataFrame) -> int | None:
+    """The first row between two steps that is not one, unless all steps are spaced like that."""
+    jumps = np.diff(table.index)
+    return table.index[np.argmax(jumps > jumps.min())] + 1 if len(set(jumps)) > 1 else None
+
+
 def _with_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
     """Where a table holds outputs only, an empty row may be a step whose outputs are missing."""
     if "notes" not in table.attrs:  # Parquet has no rows that are there for the look.
         return table.reindex(range(1, table.index[-1] + 1))
-    jumps = np.diff(table.index)
-    if len(set(jumps)) > 1:
-        row = table.index[np.argmax(jumps > jumps.min())] + 1
+    if row := _skipped_row(table):
         raise ValueError(f"row {row} is empty: write NaN in it if it is a gap, or else delete it")
     return table
 
@@ -81,8 +87,10 @@ def _with_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
 def _times(column: pd.Series) -> pd.Series:
     read = Column(str(column.name), kind := cells.kind_of(column))
     times = read.codes(column) if kind in ("number", "date") else np.full(len(column), np.nan)
+    if (text := column.astype("str")).str.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?").all():
+        times = pd.to_timedelta(text).dt.total_seconds().to_numpy()
     if np.isnan(times).any():
-        cells.refuse(column, np.isnan(times), "is not a time: a number or a date")
+        cells.refuse(column, np.isnan(times), "is not a time: a number, a date or hh:mm:ss")
     return pd.Series(times, column.index)
 
 
@@ -92,7 +100,7 @@ def _check_spacing(columns: list[pd.Series], times: pd.Series) -> None:
     for column, own in zip(columns, steps, strict=True):
         # Months differ in length, and clocks jitter.
         if (uneven := np.abs(own - usual) >= 0.3 * usual).any():
-            fix = "steps must be evenly spaced, so add the missing rows or name a --record column"
+            fix = "add the missing rows, name a --record column, or leave --time out"
             cells.refuse(column[1:], uneven, f"is not one step after the time before it; {fix}")
 
 
@@ -209,7 +217,9 @@ def simulate(
     results = []
     with source.open(inputs or outputs) as table:
         present = set(map(name_key, table.columns))
-        measured = not inputs or ahead or any(name_key(name) in present for name in outputs)
+        measured = (
+            not inputs or ahead or initial or any(name_key(name) in present for name in outputs)
+        )
         records = layout.records(table, outputs if measured and not inputs else [])
         kept = list(select(table, [layout.record, *keep] if layout.record else keep))
         for number, record in enumerate(records, 1):

@@ -12,6 +12,11 @@ from jaxtyping import Array
 from stratagp.registry import register
 
 
+def _spectrum(scaled: np.ndarray) -> np.ndarray:
+    """Of a product of Matérn 5/2 kernels, one an input, at frequencies times lengthscales."""
+    return np.prod(16 / (3 * math.sqrt(5)) * (1 + scaled**2 / 5) ** -3, axis=-1)
+
+
 @register
 class HilbertBasis(eqx.Module):
     """Products over the inputs of sin(ω (x − low)), which are zero on the box and outside it."""
@@ -23,24 +28,26 @@ class HilbertBasis(eqx.Module):
 
     @staticmethod
     def around(
-        X: np.ndarray, lengthscale: np.ndarray, count: int, highest: int = 16
+        X: np.ndarray, lengthscale: np.ndarray, count: int, highest: int = 40
     ) -> "HilbertBasis":
-        """The `count` functions with most variance under an RBF kernel, in a box well around X."""
+        """The `count` functions with most variance under the kernel, in a box well around X."""
         margin = np.maximum(1.5 * lengthscale, 0.2 * np.ptp(X, axis=0))
         length, first = np.ptp(X, axis=0) + 2 * margin, (1,) * X.shape[1]
-        cost, waiting, met, orders = (
-            (lengthscale / length) ** 2,
+        unit, waiting, met, orders = (
+            math.pi * lengthscale / length,
             [(0.0, first)],
             {first},
             list[Any](),
         )
+        # Along an input that hardly matters the first sine, nearly constant, is all that is needed.
+        tops = np.where(lengthscale > 3 * np.ptp(X, axis=0), 1, highest)
         while waiting and len(orders) < count:
             orders.append(order := heapq.heappop(waiting)[1])
             for higher in map(tuple, order + np.eye(len(order), dtype=int)):
-                if higher not in met and max(higher) <= highest:
+                if higher not in met and np.all(higher <= tops):
                     met.add(higher)
-                    heapq.heappush(waiting, (cost @ np.square(higher), higher))
-        return HilbertBasis(X.min(axis=0) - margin, length, np.array(orders), highest)
+                    heapq.heappush(waiting, (-_spectrum(unit * higher), higher))
+        return HilbertBasis(X.min(axis=0) - margin, length, np.array(orders), int(np.max(orders)))
 
     def __call__(self, x: Array) -> Array:
         """The functions at one point."""
@@ -51,8 +58,6 @@ class HilbertBasis(eqx.Module):
         return math.prod(row[order - 1] for row, order in zip(table, self.orders.T, strict=True))  # type: ignore[return-value]
 
     def variances(self, lengthscale: np.ndarray, variance: float) -> np.ndarray:
-        """Of the weights, for an RBF kernel: its spectral density at each function's frequency."""
+        """Of the weights: the kernel's spectral density at each function's frequency."""
         scaled = math.pi * self.orders / self.length * lengthscale
-        return variance * np.prod(
-            math.sqrt(2 * math.pi) * lengthscale * np.exp(-(scaled**2) / 2), axis=1
-        )
+        return variance * np.prod(lengthscale) * _spectrum(scaled)

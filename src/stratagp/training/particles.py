@@ -150,6 +150,8 @@ def _run(model: Any, y: Any, u: Any, count: int, seed: int, keep: bool) -> tuple
         raise TypeError(f"the model must be an instance of a StateSpaceModel, not {model!r}")
     if not isinstance(count, numbers.Integral) or not 2 <= count <= 10**7:
         raise ValueError(f"n_particles must be a whole number from 2 to 10,000,000, not {count!r}")
+    if not isinstance(seed, numbers.Integral):
+        raise ValueError(f"random_state must be a whole number, not {seed!r}")
     y = np.asarray(y, float)
     u = np.empty((len(y), 0)) if u is None else np.asarray(u, float)
     if len(u) != len(y) or not len(y):
@@ -157,7 +159,7 @@ def _run(model: Any, y: Any, u: Any, count: int, seed: int, keep: bool) -> tuple
     if keep and count * len(y) * _opening(model, jax.random.key(0), 1).size > MAX_NUMBERS:
         raise ValueError(f"particles × steps × states is above the limit of {MAX_NUMBERS:,}")
     u, y = (each[:, None] if each.ndim == 1 else each for each in (u, y))
-    found, kept = _filter(model, jax.random.key(seed), u, y, int(count), keep)
+    found, kept = _filter(model, jax.random.key(int(seed)), u, y, int(count), keep)
     mean, std, gains, effective = to_numpy(found)
     if not (sound := np.isfinite(gains) & np.isfinite(mean).all(axis=1)).all():
         raise ValueError(

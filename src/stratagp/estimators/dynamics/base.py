@@ -136,16 +136,21 @@ class Dynamics(Estimator):
         count = len(self.target_names_)
         if y is None or np.size(y) == 0:
             return np.empty((0, count))
-        values = read_targets(y, self.target_names_)[0]
+        values = read_targets([y] if np.ndim(y) == 0 else y, self.target_names_)[0]
         if (values := values.reshape(len(values), -1)).shape[1] != count:
-            raise ValueError(f"got {values.shape[1]} outputs a step, but the model has {count}")
+            raise ValueError(
+                f"got {values.shape[1]} outputs a step, but the model has {count}: give a row "
+                "for each step, such as y[:1] for the first"
+            )
         return _standard(values, self.output_scale_)
 
     def _run(self, u: np.ndarray, y: np.ndarray) -> Run:
         """States get more room as inputs or given outputs outgrow training, and as time passes."""
         sizes = np.abs(np.hstack([u, np.pad(np.nan_to_num(y), ((0, len(u) - len(y)), (0, 0)))]))
-        growth = np.maximum.accumulate(np.max(sizes / self.extent_, axis=1).clip(1))
-        return Run(self.simulator_, u, _ROOM * growth * (1 + np.arange(len(u)) / self.n_steps_))
+        parts = np.split(sizes / self.extent_, [u.shape[1]], axis=1)
+        growth = np.column_stack([each.max(axis=1, initial=1) for each in parts])
+        room = _ROOM * (1 + np.arange(len(u)) / self.n_steps_)
+        return Run(self.simulator_, u, room, np.maximum.accumulate(growth))
 
     def _opened(self, u: Any, y_init: Any) -> tuple[np.ndarray, np.ndarray]:
         u, y = self._inputs(u), self._outputs(y_init)
@@ -205,7 +210,8 @@ class Dynamics(Estimator):
         `y_init` holds the outputs of the first steps, as many as are known, with NaN in gaps.
         """
         with precision():
-            return self._predictive(*self.widening_(*self._mixture(*self._opened(u, y_init))))
+            found = self._mixture(*self._opened(u, y_init))
+        return self._predictive(*self.widening_(*found))
 
     def forecast(self, steps: int, u: Any = None, *, y_init: Any = None) -> Predictive:
         """The next `steps` outputs after the last training record, or after `y_init`.

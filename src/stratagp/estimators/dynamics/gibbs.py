@@ -38,15 +38,17 @@ class Regression:
     first: np.ndarray  # where the logs started, which is the centre of their prior
 
     @staticmethod
-    def start(Z: np.ndarray, T: np.ndarray, count: int, rng: np.random.Generator) -> "Regression":
+    def start(
+        Z: np.ndarray, T: np.ndarray, count: int, rng: np.random.Generator, progress: Progress
+    ) -> "Regression":
         """An exact GP on some of what the affine part leaves sets the kernel, and so the basis."""
         affine, rows = ridge(Z, T, 1e-4), np.sort(rng.permutation(len(Z))[:256])
         data = Data.of(Z[rows], (T - Z @ affine[:-1] - affine[-1])[rows]).padded(256)
-        model = ExactGP(kernels.RBF(), means.Zero(), likelihoods.Gaussian()).initialise(data)
+        model = ExactGP(kernels.Matern52(), means.Zero(), likelihoods.Gaussian()).initialise(data)
         kernel: Any = unwrap(
-            quasi_newton(Model.loss, model, data, tolerance=1e-3).parameters
+            quasi_newton(Model.loss, model, data, tolerance=1e-3, progress=progress).parameters
         ).kernel
-        lengthscale = kernel.lengthscale.clip(np.ptp(Z, axis=0) / 12 + 1e-3, 10.0)
+        lengthscale = kernel.lengthscale.clip(np.ptp(Z, axis=0) / 25 + 1e-3, 1e3)
         basis, logs = (
             HilbertBasis.around(Z, lengthscale, count),
             np.log([*lengthscale, kernel.variance + 1e-6]),
@@ -94,17 +96,23 @@ class Chain:
     """With `learned` false the outputs are the first states, and g stays as it is."""
 
     def __init__(
-        self, records: Records, path: np.ndarray, learned: bool, count: int, seed: int
+        self,
+        records: Records,
+        path: np.ndarray,
+        learned: bool,
+        count: int,
+        seed: int,
+        progress: Progress,
     ) -> None:
         self.records, self.path, self.rng = records, path, np.random.default_rng(seed)
         self.u, self.moving = records.inputs(1), records.age > 0
         mean, covariance = moments_of(path)
         self.start = Moments(mean, covariance + 1e-2 * np.eye(len(mean)))
-        self.f, self.g = Regression.start(*self._transitions(), count, self.rng), None
+        self.f, self.g = Regression.start(*self._transitions(), count, self.rng, progress), None
         seen, outputs = np.hstack([path, records.u]), records.y.shape[1]
         g = BasisFunction(None, np.eye(seen.shape[1] + 1, outputs))
         if learned:
-            self.g = Regression.start(seen, records.filled(), count // 2, self.rng)
+            self.g = Regression.start(seen, records.filled(), count // 2, self.rng, progress)
             g = self.g.function
         Z, T = self._transitions()
         left = np.var(

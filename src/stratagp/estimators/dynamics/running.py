@@ -33,8 +33,12 @@ def mixture_of(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np
 class Run:
     """One record's inputs under a simulator. Use it inside `precision()`."""
 
-    def __init__(self, simulator: Simulator, u: np.ndarray, limit: np.ndarray) -> None:
-        self.simulator, self.u, self.limit = jax.device_put(simulator), u, limit
+    def __init__(
+        self, simulator: Simulator, u: np.ndarray, room: np.ndarray, growth: np.ndarray
+    ) -> None:
+        """The states' limit is `room` times the larger `growth` so far, of inputs or outputs."""
+        self.simulator, self.u, self.room, self.growth = jax.device_put(simulator), u, room, growth
+        self.limit = room * growth.max(axis=1)
         self.members, self.states = simulator.mean.shape
 
     def belief(self, y: np.ndarray) -> Moments:
@@ -103,15 +107,20 @@ class Run:
             self._balanced(rng, horizon, simulator.members.shocks),
         )
 
+        earlier = np.append(1.0, self.growth[:, 1])
+
         def chunk(belief: Moments, _: np.ndarray, rows: np.ndarray) -> tuple[Moments, Any]:
             ahead = rows[:, None] + np.arange(horizon)
-            belief, outputs = simulator.look_ahead(
-                belief, self.u[ahead], y[rows], self.limit[ahead], noise, shocks
-            )
+            limit = self.room[ahead] * np.maximum(self.growth[ahead, 0], earlier[rows, None])
+            steps = y[rows], self.limit[rows], self.u[ahead], limit
+            belief, outputs = simulator.look_ahead(belief, noise, shocks, *steps)
             return belief, mixture_of(*self._outputs(*map(np.asarray, outputs)))
 
         found = scan_rows(chunk, simulator.start, np.arange(len(y) - horizon + 1), size=64)[1]
         if horizon == 1:
             return found
-        blind = Run(simulator, self.u[: horizon - 1], self.limit[: horizon - 1]).simulate(y[:0])
+        first = slice(horizon - 1)
+        blind = Run(simulator, self.u[first], self.room[first], self.growth[first, :1]).simulate(
+            y[:0]
+        )
         return tuple(map(np.concatenate, zip(blind, found, strict=True)))

@@ -25,6 +25,7 @@ from stratagp.training import Progress
 DRAWS = 32
 MAX_STATES = 12
 SAMPLED_STEPS = 4000
+_DIRECT = 4  # outputs up to which each has a state by default
 
 
 @compiled
@@ -38,7 +39,7 @@ class StateSpaceGP(Dynamics):
 
     Args:
         lags: Past steps from which a linear model finds the first states. Default: from the record.
-        n_states: Default: one for each output, and up to two more that the linear model needs.
+        n_states: Default: one for each output up to 4, and two more if a linear model needs them.
         observation: "direct" makes the outputs the first states plus noise, "learned" a GP of the
             states and inputs, and "auto" is direct where there are enough states.
         n_basis: Basis functions of the transition; the observation has half as many.
@@ -79,23 +80,25 @@ class StateSpaceGP(Dynamics):
 
     def _first_path(self, records: Records) -> np.ndarray:
         """The outputs or their components, and then what else a linear model would remember."""
-        y, count = records.filled(), self.n_states
-        own = y @ principal(y, count or 4)
+        y, count, outputs = records.filled(), self.n_states, records.y.shape[1]
+        direct = outputs <= _DIRECT or self.observation == "direct"
+        own = y @ principal(y, count or (outputs if direct and outputs <= MAX_STATES else _DIRECT))
         room = min(
-            (records.age.max() - 1) // 3, len(records) // (6 * (y.shape[1] + records.u.shape[1]))
+            (records.age.max() - 1) // 3, len(records) // (6 * (outputs + records.u.shape[1]))
         )
-        self.lags_ = int(max(1, min(room, self.lags or max(4, *choose_lags(records, None, None)))))
+        self.lags_ = self.lags or int(max(1, min(room, max(4, *choose_lags(records, None, None)))))
+        if records.age.max() < 2 * self.lags_ + 2:
+            raise ValueError(f"{self.lags_} lags need a record of {2 * self.lags_ + 3} steps")
         states, correlations = subspace_states(records, self.lags_, MAX_STATES)
         if count is None:
             count = int(np.clip(np.sum(correlations > 0.5), own.shape[1], own.shape[1] + 2))
+            own = y @ principal(y, count)
         states = states[:, :count]
         rest = states - np.column_stack([own, np.ones(len(own))]) @ ridge(own, states)
         path = np.hstack([own, np.linalg.svd(rest, full_matrices=False)[0] * len(own) ** 0.5])
         if path.shape[1] < count:
-            raise ValueError(
-                f"{self.lags_} lags of this record give at most {path.shape[1]} states"
-            )
-        return path[:, :count] / (own.std(axis=0).max() if own.shape[1] < y.shape[1] else 1)
+            raise ValueError(f"{self.lags_} lags give at most {path.shape[1]} states")
+        return path[:, :count] / (max(own.std(axis=0).max(), 1) if count < outputs else 1)
 
     def _identify(self, records: Records, seed: int, progress: Progress) -> None:
         sample = records.sample(SAMPLED_STEPS)
@@ -105,7 +108,7 @@ class StateSpaceGP(Dynamics):
             raise ValueError(f"observation='direct' needs n_states of {outputs} or more")
         self.learned_ = self.observation == "learned" or self.n_states_ < outputs
         self.n_iter_ = self.max_iter or int(np.clip(400_000 // len(sample), 200, 600))
-        chain = Chain(sample, path, self.learned_, self.n_basis, seed)
+        chain = Chain(sample, path, self.learned_, self.n_basis, seed, progress)
         draws = chain.run(self.n_iter_, self.n_particles, DRAWS, progress)
         before = (sample.window(path, range(1, 2)) for _, path in draws)
         self.simulator_ = assemble(

@@ -88,7 +88,7 @@ class Narx(System):
 
     @compiled
     def propagate(self, rule: Rule, state: Moments, live: Array, u: Array) -> Any:
-        """Match moments at each step: the last state, and each step's output means and variances."""
+        """Match moments: the last state, and each step's output means and variances."""
         matched: Any = self._by_points if isinstance(rule, PointRule) else self._in_closed_form
         size, outputs = self.carried.shape
 

@@ -6,6 +6,7 @@ the `lags` steps in front of each record, whose states have the prior N(0, 1).
 """
 
 from dataclasses import replace
+from typing import Any
 
 import equinox as eqx
 import jax

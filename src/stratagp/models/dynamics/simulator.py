@@ -75,14 +75,15 @@ class Simulator(eqx.Module):
         return jax.lax.scan(lambda *both: self._move(*both), states, (u, limit, shocks))
 
     @compiled
-    def look_ahead(
-        self, belief: Moments, u: Array, y: Array, limit: Array, noise: Array, shocks: Array
-    ) -> Any:
-        """Filter, and before each step run on through its own inputs, (steps, horizon, inputs)."""
+    def look_ahead(self, belief: Moments, noise: Array, shocks: Array, *steps: Array) -> Any:
+        """Filter, and before each step run on to the horizon.
+
+        `steps` are y and its limit, then the inputs and limits of each step's whole horizon.
+        """
 
         def advance(belief: Moments, step: Any) -> tuple[Moments, Any]:
-            u, y, limit = step
-            outputs = self.run(self.particles(belief, noise), u, limit, shocks)[1]
-            return self._filter(belief, u[0], y, limit[0]), (outputs[0][-1], outputs[1][-1])
+            y, own, u, limit = step
+            means, variances = self.run(self.particles(belief, noise), u, limit, shocks)[1]
+            return self._filter(belief, u[0], y, own), (means[-1], variances[-1])
 
-        return jax.lax.scan(advance, belief, (u, y, limit))
+        return jax.lax.scan(advance, belief, steps)
