@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.animation import FuncAnimation, PillowWriter
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
 from skeleton import METRES, Skeleton
 
 import stratagp as sg
@@ -45,15 +46,25 @@ def speed_of(trial):
 
 speeds = [np.full(len(trial), speed_of(trial)) for trial in trials]
 poses = [trial.filter(regex=r"_r[xyz]$|^root_ty$") for trial in trials]
-model = sg.RecurrentGP().fit(speeds, poses)
-print(model.summary())
+# No trial changes gait, so the posture alone would tell a walk from a run, and the speed would go
+# unused. The posture is therefore a line in the speed, and the model learns the swing around it.
+line = np.polyfit(np.concatenate(speeds), pd.concat(poses), 1)
+swings = [
+    pose - np.polyval(line, speed[:, None]) for pose, speed in zip(poses, speeds, strict=True)
+]
+limbs = pd.concat(swings).std().nlargest(14).index
+# Speed does not fix the phase of a stride, so no long simulation can be scored against a record.
+model = sg.RecurrentGP(3, input_lags=0, depth=1, width=3, method="revarb", n_inducing=60)
+print(model.fit(speeds, [swing[limbs] for swing in swings]).summary())
 
 slow, fast = np.quantile([each[0] for each in speeds], [0.2, 0.9])
-first = poses[np.argmin([abs(each[0] - slow) for each in speeds])][:10]
+first = swings[np.argmin([abs(each[0] - slow) for each in speeds])][limbs][:10]
 speed = np.interp(np.arange(280), [0, 95, 105, 185, 195], [slow, slow, fast, fast, slow])
 # One path, since the mean of many blurs once their strides fall out of step.
-path = pd.DataFrame(model.sample(speed, y_init=first)[0], columns=first.columns)
-speed, ends = speed[len(first) :], skeleton.positions(path)
+swing, speed = model.sample(speed, y_init=first)[0], speed[len(first) :]
+path = pd.DataFrame(np.polyval(line, speed[:, None]), columns=poses[0].columns)
+path[limbs] += gaussian_filter1d(swing, 0.7, axis=0)  # less the sensor noise
+ends = skeleton.positions(path)
 place = np.column_stack([np.cumsum(speed) / RATE, path["root_ty"] * METRES])
 colours = [
     "#1f6fb2" if name.startswith("l") and "lower" not in name else "#555555"
@@ -68,9 +79,9 @@ def bones(frame):
 def stage(size):
     figure = Figure(figsize=size, layout="constrained")
     above, below = figure.subplots(2, 1, height_ratios=[2.5, 1])
-    above.set(aspect="equal", ylim=(0, 1.9), xlabel="metres", yticks=[])
-    below.plot(np.arange(len(speed)) / RATE, speed, color="black")
-    below.set(xlabel="seconds", ylabel="speed, m/s")
+    above.set(aspect="equal", ylim=(-0.1, 1.9), yticks=[])
+    below.plot(place[:, 0], speed, color="black")
+    below.set(xlabel="metres", ylabel="speed, m/s", xlim=(-0.5, place[-1, 0] + 0.5))
     return figure, above, below
 
 
@@ -87,7 +98,7 @@ body, now = above.add_collection(LineCollection([], colors=colours)), below.axvl
 def draw(frame):
     body.set_segments(bones(frame))
     above.set_xlim(place[frame, 0] - 1.7, place[frame, 0] + 1.7)
-    now.set_xdata([frame / RATE])
+    now.set_xdata([place[frame, 0]])
 
 
 draw(0)

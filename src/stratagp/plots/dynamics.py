@@ -75,5 +75,7 @@ def residual_correlation(
         )
     ax.set(xlabel="lag", ylabel="correlation")
     ax.set_title("One-step errors", loc="left")
-    ax.legend(frameon=False, fontsize="small")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + (high - low) / 2)  # room for the legend
+    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=2)
     return ax

@@ -18,6 +18,7 @@ from stratagp.models.dynamics.simulator import Simulator
 from stratagp.numerics.scope import precision
 from stratagp.parts import spread
 from stratagp.predictive import Marginals, Predictive
+from stratagp.tables.names import listed
 from stratagp.training import Progress
 
 MIN_STEPS = 20
@@ -259,7 +260,7 @@ class Dynamics(Estimator):
         check_is_fitted(self)
         inputs = ", ".join(repr(column.name) for column in self.encoder_.used) or "none"
         records = f" in {self.n_records_} records" * (self.n_records_ > 1)
-        title = f"{type(self).__name__} for {', '.join(map(repr, self.target_names_))}"
+        title = f"{type(self).__name__} for {listed(self.target_names_)}"
         parts = {"Inputs": inputs} | self._describe()
         lines = [f"  {label + ':':<11} {part}" for label, part in parts.items()]
         return "\n".join(
