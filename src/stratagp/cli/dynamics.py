@@ -1,6 +1,5 @@
 """The commands that learn and run a dynamical system."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,13 @@ from stratagp.cli.files import (
     write_picture,
     write_table,
 )
+from stratagp.cli.records import Layout
 from stratagp.estimators.dynamics.narx import NARX
 from stratagp.estimators.dynamics.recurrent_gp import RecurrentGP
 from stratagp.estimators.dynamics.state_space_gp import StateSpaceGP
-from stratagp.estimators.encoding import Column, read_targets
+from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.saving import load, save
 from stratagp.predictive import Predictive
-from stratagp.tables import cells
 from stratagp.tables.names import listed, name_key
 
 __all__ = ["Layout", "Source", "identify", "simulate"]
@@ -34,74 +33,6 @@ __all__ = ["Layout", "Source", "identify", "simulate"]
 MODELS = {"recurrent": RecurrentGP, "narx": NARX, "state-space": StateSpaceGP}
 _OPENING = 10
 _MOST_PLOTS = 6
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The columns, if any, that say which record a row belongs to and when it was taken."""
-
-    record: str | None
-    time: str | None
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for name in (self.record, self.time) if name]
-
-    def records(self, table: pd.DataFrame, outputs: list[str]) -> list[pd.DataFrame]:
-        if table.shape[1] == len(outputs):
-            table = _with_empty_rows(table)
-        elif not self.time and (row := _skipped_row(table)):
-            note(f"Row {row} holds no step. If one is missing there, add it or split the record.")
-        keys = np.zeros(len(table))
-        if self.record:
-            column = select(table, [self.record]).iloc[:, 0]
-            if ((keys := cells.labels(column).to_numpy()) == "").any():
-                cells.refuse(column, keys == "", "names no record")
-        times = pd.Series(np.arange(len(table)), table.index)
-        if self.time:
-            times = _times(select(table, [self.time]).iloc[:, 0])
-        records = [
-            part.loc[times[part.index].sort_values(kind="stable").index]
-            for _, part in table.groupby(keys, sort=False)
-        ]
-        if self.time:
-            _check_spacing([select(each, [self.time]).iloc[:, 0] for each in records], times)
-        return records
-
-
-def _skipped_row(table: pd.DataFrame) -> int | None:
-    """The first row between two steps that is not one, unless all steps are spaced like that."""
-    jumps = np.diff(table.index)
-    return table.index[np.argmax(jumps > jumps.min())] + 1 if len(set(jumps)) > 1 else None
-
-
-def _with_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Where a table holds outputs only, an empty row may be a step whose outputs are missing."""
-    if "notes" not in table.attrs:  # Parquet has no rows that are there for the look.
-        return table.reindex(range(1, table.index[-1] + 1))
-    if row := _skipped_row(table):
-        raise ValueError(f"row {row} is empty: write NaN in it if it is a gap, or else delete it")
-    return table
-
-
-def _times(column: pd.Series) -> pd.Series:
-    read = Column(str(column.name), kind := cells.kind_of(column))
-    times = read.codes(column) if kind in ("number", "date") else np.full(len(column), np.nan)
-    if (text := column.astype("str")).str.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?").all():
-        times = pd.to_timedelta(text).dt.total_seconds().to_numpy()
-    if np.isnan(times).any():
-        cells.refuse(column, np.isnan(times), "is not a time: a number, a date or hh:mm:ss")
-    return pd.Series(times, column.index)
-
-
-def _check_spacing(columns: list[pd.Series], times: pd.Series) -> None:
-    steps = [np.diff(times[column.index]) for column in columns]
-    usual = np.median(np.concatenate(steps)) if sum(map(len, steps)) else 0
-    for column, own in zip(columns, steps, strict=True):
-        # Months differ in length, and clocks jitter.
-        if (uneven := np.abs(own - usual) >= 0.3 * usual).any():
-            fix = "add the missing rows, name a --record column, or leave --time out"
-            cells.refuse(column[1:], uneven, f"is not one step after the time before it; {fix}")
 
 
 def _split(names: list[str], table: pd.DataFrame | None = None) -> list[str]:
@@ -155,6 +86,16 @@ def _opening(y: np.ndarray, asked: int | None) -> int:
     return (
         asked if asked is not None else last if last < 0.9 * len(y) else min(_OPENING, len(y) // 2)
     )
+
+
+def _predicted(
+    model: Any, u: Any, y: np.ndarray, start: int, ahead: int | None, steps: int | None
+) -> Predictive:
+    if ahead:
+        return model.predict_ahead(u, y, ahead)
+    if u is None:
+        return model.forecast(steps or len(y) - start, y_init=y[:start])
+    return model.simulate(u, y[:start])
 
 
 def _draw(model: Any, u: Any, y: np.ndarray, dist: Predictive, start: int, path: Path) -> None:
@@ -216,41 +157,28 @@ def simulate(
         raise ValueError("--steps is for a model without inputs; add rows with the coming inputs")
     results = []
     with source.open(inputs or outputs) as table:
-        present = set(map(name_key, table.columns))
-        measured = (
-            not inputs or ahead or initial or any(name_key(name) in present for name in outputs)
-        )
-        records = layout.records(table, outputs if measured and not inputs else [])
-        kept = list(select(table, [layout.record, *keep] if layout.record else keep))
+        named = not set(map(name_key, outputs)).isdisjoint(map(name_key, table.columns))
+        measured = list(select(table, outputs)) if named or ahead or initial or not inputs else []
+        labels = list(select(table, [layout.record] if layout.record else []))
+        kept = list(dict.fromkeys(labels + list(select(table, keep))))
+        # A model that was fitted to arrays takes the remaining columns by position.
+        others = [] if model.encoder_.named else measured + list(select(table, layout.columns))
+        records = layout.records(table, [] if inputs else outputs)
         for number, record in enumerate(records, 1):
-            u = (
-                (record if model.encoder_.named else record.iloc[:, : model.n_features_in_])
-                if inputs
-                else None
+            u, y = (
+                record.drop(columns=others) if inputs else None,
+                np.full((len(record), len(outputs)), np.nan),
             )
-            y = (
-                read_targets(select(record, outputs))[0]
-                if measured
-                else np.full((len(record), len(outputs)), np.nan)
-            )
+            y = read_targets(record[measured])[0] if measured else y
             start = 0 if ahead else len(y) if steps else _opening(y, initial)
-            if ahead:
-                dist = model.predict_ahead(u, y, ahead)
-            elif inputs:
-                dist = model.simulate(u, y[:start])
-            else:
-                dist = model.forecast(steps or len(y) - start, y_init=y[:start])
+            dist = _predicted(model, u, y, start, ahead, steps)
             result = number_columns(dist, level)
             result.insert(0, "step", start + np.arange(len(dist)))
-            copied = (
-                record[list(dict.fromkeys(kept))].reset_index(drop=True).reindex(result["step"])
-            )
-            if steps and layout.record:
-                copied[kept[0]] = record[kept[0]].iloc[0]
+            copied = record[kept].reset_index(drop=True).reindex(result["step"])
+            copied = copied.assign(**{name: record[name].iloc[0] for name in labels})
             results.append(with_kept(copied.reset_index(drop=True), result))
-            label = f"Record {number}, " * (len(records) > 1)
             if not steps:
-                _report(label, y[start:], dist, level)
+                _report(f"Record {number}, " * (len(records) > 1), y[start:], dist, level)
             if plot and number == 1:
                 _draw(model, u, y, dist, start, plot)
     write_table(pd.concat(results), output)

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from stratagp.estimators.dynamics.ensemble import Ensemble
 from stratagp.estimators.dynamics.linear import autocovariance, ridge
 from stratagp.estimators.dynamics.records import Records
 from stratagp.estimators.dynamics.refining import Candidate, Trial
 from stratagp.estimators.dynamics.starts import gram
+from stratagp.estimators.dynamics.weighing import Ensemble
 from stratagp.models.dynamics.recurrent import Cell, Recurrent
 from stratagp.numerics.scope import compiled
 

@@ -9,11 +9,12 @@ import numpy as np
 from stratagp.estimators.dynamics import variational
 from stratagp.estimators.dynamics.assembly import assemble, member
 from stratagp.estimators.dynamics.base import Dynamics
-from stratagp.estimators.dynamics.ensemble import MEMBERS, Search
 from stratagp.estimators.dynamics.linear import choose_lags, principal
 from stratagp.estimators.dynamics.readout import finished, outliers_of
 from stratagp.estimators.dynamics.records import Records
+from stratagp.estimators.dynamics.search import Search
 from stratagp.estimators.dynamics.variational import Shape
+from stratagp.estimators.dynamics.weighing import MEMBERS
 from stratagp.estimators.dynamics.widening import Widening
 from stratagp.estimators.fitting.problem import require_memory
 from stratagp.models.dynamics.recurrent import Cell, Recurrent
@@ -79,10 +80,8 @@ class RecurrentGP(Dynamics):
         return super()._scale(values)
 
     def _shape(self, records: Records) -> Shape:
-        robust, given = (
-            self.likelihood == "student_t",
-            self.lags if self.input_lags is None else self.input_lags,
-        )
+        robust = self.likelihood == "student_t"
+        given = self.lags if self.input_lags is None else self.input_lags
         width = self.width or min(records.y.shape[1], _WIDEST)
         found = choose_lags(records.despiked() if robust else records, None, None)
         # A nonlinear system can need more lags than the linear model that comes nearest to it.
@@ -119,9 +118,8 @@ class RecurrentGP(Dynamics):
         # A window after each step is the window before the next.
         states = records.window(found.states, range(1, 2))
         outliers = None if found.precision is None else (found.precision < 0.1) & records.seen
-        return [
-            member(Recurrent(tuple(hidden), output), states, records, shape.input_lags)
-        ], outliers
+        system = Recurrent(tuple(hidden), output)
+        return [member(system, states, records, shape.input_lags)], outliers
 
     def _by_simulation(self, records: Records, shape: Shape, seed: int, progress: Progress) -> Any:
         inputs = (shape.input_lags + 1) * records.u.shape[1]
@@ -148,9 +146,8 @@ class RecurrentGP(Dynamics):
             system, disturbance = finished(
                 candidate, found.held_out, records, directions, shape.robust
             )
-            members += [
-                member(system, candidate.states, records, shape.input_lags, disturbance)
-            ] * count
+            one = member(system, candidate.states, records, shape.input_lags, disturbance)
+            members += [one] * count
             kinds[candidate.kind] += int(count)
         self.starts_ = [(kind, count / MEMBERS) for kind, count in kinds.most_common()]
         self.n_parameters_ = sum(
