@@ -46,7 +46,7 @@ class HilbertBasis(eqx.Module):
             for higher in map(tuple, order + np.eye(len(order), dtype=int)):
                 if higher not in met and np.all(higher <= tops):
                     met.add(higher)
-                    heapq.heappush(waiting, (-_spectrum(unit * higher), higher))
+                    heapq.heappush(waiting, (-float(_spectrum(unit * higher)), higher))
         return HilbertBasis(X.min(axis=0) - margin, length, np.array(orders), int(np.max(orders)))
 
     def __call__(self, x: Array) -> Array:

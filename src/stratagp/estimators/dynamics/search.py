@@ -20,7 +20,7 @@ from stratagp.training import FitError, Progress
 
 _FOLDS = 4
 _SEARCH_STEPS = 1300
-# On a longer record: how many steps, how many candidates go on to them, and for how many iterations.
+# Stages on a longer record: the steps, the candidates that go on to them, and the iterations.
 _GROWTH = (8000, 6, 25), (10**12, 2, 8)
 
 
