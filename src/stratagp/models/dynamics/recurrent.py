@@ -40,7 +40,7 @@ class Cell(eqx.Module):
 
     def features(self, z: Array) -> Array:
         scaled = (z - self.centre) * jnp.exp(self.log_scale)
-        return jnp.exp(-jnp.sum((scaled - self.Z) ** 2, axis=1) / 2)
+        return jnp.exp(self.Z @ scaled - (scaled @ scaled + jnp.sum(self.Z**2, axis=1)) / 2)
 
     def __call__(self, z: Array) -> tuple[Array, Array]:
         """The mean and variance of the outputs at one point."""
