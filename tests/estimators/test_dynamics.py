@@ -228,7 +228,7 @@ def test_long_records_go_to_minibatches(method, monkeypatch):
 
 @pytest.mark.slow
 def test_the_state_space_posterior_holds_a_known_transition_and_its_noise():
-    covered = []
+    covered, noises = [], []
     for seed in range(10, 13):  # Errors along one curve go together, so one record says little.
         u, x, y = systems.known_system(400, seed)
         model, grid = (
@@ -238,10 +238,11 @@ def test_the_state_space_posterior_holds_a_known_transition_and_its_noise():
         dist, true = model.transition(grid, np.zeros(50)), systems.known_transition(grid)
         covered.append(sg.metrics.coverage(true, dist))
         assert sg.metrics.rmse(true, dist) < 0.06
-        noises = model.process_noise_.mean(), model.observation_noise_.mean()
-        np.testing.assert_allclose(np.sqrt(noises), 0.1, rtol=0.3)
+        noises.append([model.process_noise_.mean(), model.observation_noise_.mean()])
         assert np.std(model.states_[:, 0] - x) < 0.9 * np.std(y - x)
     assert np.mean(covered) > 0.8
+    # So does its split of the noise: given the true f, the first record's likelihood peaks at 0.07.
+    np.testing.assert_allclose(np.sqrt(noises).mean(axis=0), 0.1, rtol=0.2)
     np.testing.assert_allclose(model.output(grid, np.zeros(50)).mean, grid, atol=1e-9)
 
 
