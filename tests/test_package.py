@@ -22,12 +22,12 @@ def test_loading_everything_sets_no_global_and_makes_no_array():
 import warnings, jax, optax, pandas, scipy.stats, sklearn.base, matplotlib.figure, equinox
 import threadpoolctl
 jax.devices()  # Starting a GPU loads libraries of its own.
-before = list(warnings.filters), threadpoolctl.threadpool_info()
+before = list(warnings.filters), sorted(map(str, threadpoolctl.threadpool_info()))
 import stratagp as sg
 [getattr(sg, name) for name in sg.__all__]
 sg.GPRegressor(sg.kernels.RBF([1.0, 2.0]) + sg.kernels.Periodic(12))
 assert not jax.config.jax_enable_x64 and not jax.live_arrays()
-assert before == (warnings.filters, threadpoolctl.threadpool_info())
+assert before == (warnings.filters, sorted(map(str, threadpoolctl.threadpool_info())))
 print("clean")
 """
     assert run(code).stdout.strip() == "clean"
