@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Names load on first use, so that importing the package does not import JAX.
 _SUBMODULES = (
@@ -19,6 +19,7 @@ _SUBMODULES = (
     "training",
 )
 _HOMES = {
+    "AutoRegressor": "decisions.auto_regressor",
     "BayesianLSSVR": "estimators.ls_svr",
     "BayesianLinearRegression": "estimators.linear_regression",
     "Cokriging": "estimators.cokriging",
@@ -42,13 +43,16 @@ _HOMES = {
     "StateSpaceGP": "estimators.dynamics.state_space_gp",
     "StateSpaceModel": "training.particles",
     "WishartProcess": "estimators.wishart_process",
+    "checkpoint": "training.journal",
     "load": "estimators.saving",
     "particle_filter": "training.particles",
     "particle_smoother": "training.particles",
     "precision": "numerics.scope",
     "read_table": "tables",
     "register": "registry",
+    "report": "reporting.page",
     "save": "estimators.saving",
+    "scan_table": "tables",
 }
 __all__ = [*_HOMES, *_SUBMODULES]
 
@@ -57,6 +61,7 @@ if TYPE_CHECKING:
     from stratagp import parameters, plots, priors, training  # noqa: F401
     from stratagp.applications.power_curve import PowerCurve as PowerCurve
     from stratagp.data import Data as Data
+    from stratagp.decisions.auto_regressor import AutoRegressor as AutoRegressor
     from stratagp.estimators.cokriging import Cokriging as Cokriging
     from stratagp.estimators.deep_gp_regressor import DeepGPRegressor as DeepGPRegressor
     from stratagp.estimators.dynamics.narx import NARX as NARX
@@ -78,7 +83,9 @@ if TYPE_CHECKING:
     from stratagp.parameters import Parameter as Parameter
     from stratagp.predictive import Predictive as Predictive
     from stratagp.registry import register as register
-    from stratagp.tables import read_table as read_table
+    from stratagp.reporting.page import report as report
+    from stratagp.tables import read_table, scan_table  # noqa: F401
+    from stratagp.training.journal import checkpoint as checkpoint
     from stratagp.training.particles import StateSpaceModel as StateSpaceModel
     from stratagp.training.particles import particle_filter, particle_smoother  # noqa: F401
 

@@ -76,7 +76,7 @@ class Data(eqx.Module):
         """With rows of weight zero added, by default up to one of a few standard sizes."""
         size = size or padded_size(len(self))
         padded = jax.tree.map(lambda column: pad_rows(column, size), self)
-        return replace(padded, weights=padded.weights * (np.arange(size) < len(self))[:, None])
+        return replace(padded, weights=(padded.weights.T * (np.arange(size) < len(self))).T)
 
     def chunks(self, size: int) -> "Data":
         """Equal chunks of at most `size` rows along a new first axis, for `jax.lax.scan`."""
@@ -84,8 +84,9 @@ class Data(eqx.Module):
         extra = -len(self) % count
 
         def split(column: Any, mode: str) -> Any:
-            column = jnp.pad(column, ((0, extra), (0, 0)), mode) if extra else column
-            return column.reshape(count, -1, column.shape[1])
+            ends = [(0, extra), *[(0, 0)] * (column.ndim - 1)]
+            column = jnp.pad(column, ends, mode) if extra else column
+            return column.reshape(count, -1, *column.shape[1:])
 
         chunks = jax.tree.map(lambda column: split(column, "edge"), self)
         return replace(chunks, weights=split(self.weights, "constant"))

@@ -207,7 +207,9 @@ def with_values(tree: T, values: Any) -> T:
     """The parameters of `tree`, started at the values of an unwrapped tree of the same form."""
 
     def restart(node: Any, value: Any) -> Any:
-        return replace(node, value=value) if _is_parameter(node) else node
+        if not _is_parameter(node):
+            return node
+        return replace(node, value=np.clip(value, *node.bounds) if node.bounds else value)
 
     return jax.tree.map(restart, tree, values, is_leaf=_is_parameter)
 

@@ -88,7 +88,7 @@ class PowerCurve(Regressor):
         if latent or not faults or not isinstance(fit.posterior.likelihood, ScaleMixture):
             return self._normal(speed, latent)
         normal = self._marginals(fit, codes, np.zeros(len(codes)))
-        return self._predictive([with_faults(normal, self.shares_, self.rated_)], len(codes), False)
+        return self._predictive([with_faults(normal, self.shares_, self.rated_)], len(codes))
 
     def summary(self) -> str:
         return (

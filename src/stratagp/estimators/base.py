@@ -21,6 +21,7 @@ from stratagp.training import Progress
 # Settings that are counts, wherever they occur.
 _HIGHEST = {
     "n_inducing": 10_000,
+    "n_neighbours": 1000,
     "max_iter": 10**9,
     "depth": 20,
     "width": 1000,
@@ -56,12 +57,14 @@ class Estimator(BaseEstimator):
         """Whether a count was left for the fit to choose, by a word in place of a number."""
         return False
 
+    def _seed(self) -> int:
+        return int(check_random_state(getattr(self, "random_state", 0)).randint(2**31))
+
     @contextmanager
     def _training(self) -> Iterator[tuple[int, Progress]]:
         """The scope of a fit, which gets a seed and a progress display."""
-        seed = int(check_random_state(getattr(self, "random_state", 0)).randint(2**31))
         with precision(), Progress() as progress:
-            yield seed, progress
+            yield self._seed(), progress
         if progress.interrupted:
             warnings.warn("Fitting was interrupted; the best state so far is kept.", stacklevel=5)
 

@@ -16,7 +16,7 @@ from sklearn.utils import check_array
 from stratagp.estimators.density import MAX_WIDTH, InputDensity
 from stratagp.numerics.chunks import map_rows
 from stratagp.registry import register
-from stratagp.tables import cells
+from stratagp.tables import Scan, cells
 from stratagp.tables.names import find_columns, listed
 
 MAX_CATEGORIES = 100  # of one column; rarer ones count as missing
@@ -38,6 +38,11 @@ _ADVICE = ", or declare the column categorical"
 
 def as_table(X: Any) -> Any:
     """A pandas frame, or a float array where the input is plain numbers."""
+    if isinstance(X, Scan) or hasattr(X, "__dask_graph__"):
+        raise ValueError(
+            "only GPRegressor and GPLVM are fitted to a table in pieces; to predict, loop over "
+            "a scan_table, or use Dask's map_partitions or map_blocks"
+        )
     if hasattr(X, "columns") and hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if not isinstance(X, pd.DataFrame):

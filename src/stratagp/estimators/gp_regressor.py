@@ -17,7 +17,10 @@ from stratagp.estimators.fitting.hyperparameters import (
 )
 from stratagp.estimators.fitting.methods import METHODS, choose_method, fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.estimators.prediction import additive_parts, doubt, latent_mixture
+from stratagp.estimators.fitting.vecchia import fit_vecchia
+from stratagp.estimators.in_pieces import fit_in_pieces
+from stratagp.estimators.pieces import is_in_pieces, shards_of, stamp_of
+from stratagp.estimators.prediction import additive_parts, doubt, latent_mixture, noiseless
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import RBF, Kernel
 from stratagp.likelihoods import Gaussian, Likelihood
@@ -36,11 +39,12 @@ class GPRegressor(Regressor):
         kernel: In the units of the data. Default: Matérn 5/2 with a lengthscale for each input.
         mean: The prior mean. Default: a learned constant.
         likelihood: A name in `likelihoods.BY_NAME`, such as "student_t", or a `Likelihood`.
-        method: "exact", "sparse", "variational", "ep", "svgp", "semi_described", or "auto" to
-            choose by size, likelihood and input errors.
+        method: "exact", "sparse", "vecchia", "kalman", "hilbert", "fourier", "variational", "ep",
+            "svgp", "semi_described", or "auto" to choose by the data, the kernel and the likelihood.
         hyperparameters: Chosen by "evidence" or by "loo" (leave-one-out), or integrated out by
             "grid", "laplace", "metropolis", "nuts" or "smc".
-        n_inducing: Inducing points of the sparse methods. Default: from the number of rows.
+        n_inducing: Inducing points or basis functions. Default: from the number of rows.
+        n_neighbours: Of a row, under "vecchia". Default: 20 in training and 64 in prediction.
         max_iter: A ceiling on the steps of each stage of training, which also stops by itself.
         random_state: Seeds subsets, inducing points and minibatches.
     """
@@ -59,6 +63,7 @@ class GPRegressor(Regressor):
         method: str = "auto",
         hyperparameters: str = "evidence",
         n_inducing: int | None = None,
+        n_neighbours: int | None = None,
         max_iter: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -68,6 +73,7 @@ class GPRegressor(Regressor):
         self.method = method
         self.hyperparameters = hyperparameters
         self.n_inducing = n_inducing
+        self.n_neighbours = n_neighbours
         self.max_iter = max_iter
         self.random_state = random_state
 
@@ -79,13 +85,26 @@ class GPRegressor(Regressor):
         noise_variance: Any = None,
         *,
         input_variance: Any = None,
+        client: Any = None,
     ) -> Self:
-        """Learn from an array or a raw data frame, as every regressor does.
+        """Learn from an array or a raw data frame, as every regressor does, or from pieces.
+
+        X may be a `scan_table`, or a Dask array or frame. Then y, the weights and the known noise
+        are names of its columns, or Dask collections with the same partitions.
 
         Args:
             input_variance: Known error of the inputs, in their squared units: a number, one for
                 each column or cell, or a mapping from column names to those.
+            client: A `distributed.Client`, whose workers hold the pieces and add them up.
         """
+        if is_in_pieces(X):
+            if input_variance is not None or y is None:
+                raise ValueError("a table in pieces needs a target, and takes no input_variance")
+            beside = y, sample_weight, noise_variance
+            fit_in_pieces(self, shards_of(X, beside, client), stamp_of(X, *beside))
+            return self
+        if client is not None:
+            raise ValueError("with a client, X must be a Dask array or frame, or a scan_table")
         return self._fit(X, y, sample_weight, noise_variance, input_variance)
 
     def _describes_inputs(self, errors: np.ndarray | None) -> bool:
@@ -94,10 +113,23 @@ class GPRegressor(Regressor):
 
     def _fit_target(self, problem: Problem) -> Fit:
         method = choose_method(problem, self.method)[0]
+        if self.method == "auto" and self.n_neighbours:
+            method = "vecchia"
+        elif (self.method, method) == ("auto", "kalman") and self.hyperparameters != "evidence":
+            method = "sparse"
         check_hyperparameters(self.hyperparameters, method)
         if method == "semi_described" and self.kernel is None:
             problem = replace(problem, kernel=RBF())  # It has the closed form.
-        return fit_shallow(problem, self.method)
+        if method == "vecchia":
+            return fit_vecchia(problem, "as asked", loo=self.hyperparameters == "loo")
+        if self.hyperparameters == "evidence":
+            return fit_shallow(problem, self.method, local=True)
+        return METHODS[method](problem, choose_method(problem, self.method)[1])
+
+    def _fit_again(self, problem: Problem, method: str) -> Fit:
+        if method == "vecchia":
+            return fit_vecchia(problem, "", loo=self.hyperparameters == "loo")
+        return super()._fit_again(problem, method)
 
     def _finish(self, problem: Problem, fit: Fit) -> Fit:
         return settle_hyperparameters(problem, fit, self.hyperparameters)
@@ -136,7 +168,7 @@ class GPRegressor(Regressor):
             fits = (replace(fit, posterior=own[name]) for fit, own in pairs)
             outputs = (self._marginals(fit, codes, np.zeros(len(codes))) for fit in fits)
             plain = [replace(each, likelihoods=[Gaussian(0.0)]) for each in outputs]
-            return self._predictive(plain, len(codes), False)
+            return self._predictive(plain, len(codes))
 
         return {name: part(name) for name in parts[0]}
 
@@ -168,9 +200,10 @@ class GPRegressor(Regressor):
             means[used, 0] = mean[fit.origin[used]]
             known = 0.0 if latent else fit.posterior.data.noise
             variances[used, 0] = np.maximum(variance + known, 1e-300)[fit.origin[used]]
-            return Marginals.held(fit.posterior.likelihoods, means, variances)
+            found = Marginals.held(fit.posterior.likelihoods, means, variances)
+            return noiseless(found) if latent else found
 
-        return self._predictive([marginals(fit) for fit in self.fits_], len(codes), latent)
+        return self._predictive([marginals(fit) for fit in self.fits_], len(codes))
 
     def update(self, X: Any, y: Any, noise_variance: Any = None) -> Self:
         """Add rows without learning the parameters again (exact GP only)."""

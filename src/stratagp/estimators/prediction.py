@@ -9,8 +9,9 @@ import numpy as np
 
 from stratagp.estimators.encoding import DRAWS, FILLS, Encoder
 from stratagp.kernels import Constant
-from stratagp.layers import ParallelProcess, Process
+from stratagp.layers import InducingPoints, ParallelProcess, Process
 from stratagp.likelihoods import Gaussian
+from stratagp.likelihoods.warped import without_noise
 from stratagp.means import Zero
 from stratagp.models import Posterior, ShallowPosterior
 from stratagp.numerics.chunks import map_rows
@@ -127,6 +128,10 @@ def marginals(
     return Marginals(posterior.likelihoods, mixture, DRAWS if shaped else posterior.components)
 
 
+def noiseless(output: Marginals) -> Marginals:
+    return replace(output, likelihoods=list(map(without_noise, output.likelihoods)))
+
+
 def _rows_mixture(
     posterior: Posterior,
     encoder: Encoder,
@@ -147,9 +152,12 @@ def additive_parts(posterior: Any) -> dict[str, Posterior]:
     if isinstance(getattr(posterior, "process", None), ParallelProcess):
         posterior = ShallowPosterior(Gaussian(0.0), posterior.processes[0])
 
-    def only_mean(process: Process) -> Process:
-        zero = Constant(np.zeros(process.coefficients.shape[:-2]))
-        return replace(process, kernel=zero)
+    def only_mean(process: Any) -> Any:
+        if not isinstance(process, Process):
+            return replace(process, kernel=Constant(0.0))
+        *draws, size, _ = process.coefficients.shape
+        nowhere = InducingPoints(np.zeros((*draws, size, 1)))
+        return replace(process, kernel=Constant(np.zeros(draws)), inducing=nowhere)
 
     # The data's covariance with a term is that term, and all else stays as it was conditioned.
     def only_term(at: int, process: Process) -> Process:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import jax
@@ -13,14 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from stratagp.estimators.base import check_count
 from stratagp.estimators.encoding import MAX_CATEGORIES, read_targets
-from stratagp.estimators.prediction import corrections
+from stratagp.estimators.fitting.problem import Fit
+from stratagp.estimators.prediction import corrections, noiseless
 from stratagp.estimators.sampling import draw, evaluate_paths, latent_covariance
 from stratagp.estimators.supervised import Supervised, check_targets, per_target
 from stratagp.likelihoods import Likelihood
-from stratagp.likelihoods.warped import without_noise
 from stratagp.models import Posterior
 from stratagp.numerics.scope import precision
 from stratagp.predictive import Marginals, Predictive
+from stratagp.tables import Scan
 
 MAX_JOINT_ROWS = 10_000
 
@@ -53,14 +53,22 @@ class Regressor(RegressorMixin, Supervised):
         return self._fit(X, y, sample_weight, noise_variance)
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, noise_variance: Any, input_variance: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        noise_variance: Any,
+        input_variance: Any = None,
+        **more: Any,
     ) -> Self:
         self._check_settings()
         table, Y, weights, noise, names, shape = self._read_rows(
             X, y, sample_weight, noise_variance
         )
         self._refuse_noise_under_a_link(self._part("likelihood"), noise)
-        self._learn(table, Y, weights, noise, names, self._part("likelihood"), input_variance)
+        self._learn(
+            table, Y, weights, noise, names, self._part("likelihood"), input_variance, **more
+        )
         self.target_shape_ = shape
         return self
 
@@ -93,13 +101,14 @@ class Regressor(RegressorMixin, Supervised):
         """Results of each target joined along a last axis, which a flat y does without."""
         return np.stack(columns, axis=-1) if self.target_shape_ else columns[0]
 
-    def _predictive(self, outputs: list[Marginals], rows: int, latent: bool) -> Predictive:
-        if latent:
-            outputs = [
-                replace(each, likelihoods=[without_noise(one) for one in each.likelihoods])
-                for each in outputs
-            ]
+    def _predictive(self, outputs: list[Marginals], rows: int) -> Predictive:
         return Predictive(outputs, (rows, *self.target_shape_), self.target_names_)
+
+    def _output(
+        self, fit: Fit, codes: np.ndarray, noise: Any, errors: Any, latent: bool
+    ) -> Marginals:
+        found = self._marginals(fit, codes, noise, errors)
+        return noiseless(found) if latent else found
 
     def predict_dist(
         self,
@@ -133,13 +142,18 @@ class Regressor(RegressorMixin, Supervised):
         noise = per_target("noise_variance", noise_variance, (len(codes), len(self.fits_)), 0.0)
         self._refuse_noise_under_a_link(self.fits_[0].posterior.likelihood, noise)
         pairs = zip(self.fits_, noise.T, strict=True)
-        outputs = [self._marginals(fit, codes, known, errors) for fit, known in pairs]
-        return self._predictive(outputs, len(codes), latent)
+        outputs = [self._output(fit, codes, known, errors, latent) for fit, known in pairs]
+        return self._predictive(outputs, len(codes))
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
         """The predictive mean, and on request the standard deviation or covariance of new rows."""
         if return_std and return_cov:
             raise ValueError("ask for return_std or return_cov, not both")
+        if isinstance(X, Scan) and not return_cov:
+            check_is_fitted(self)
+            chunks = X.expecting(*(column.name for column in self.encoder_.used))
+            mean, std = np.hstack([self.predict(chunk, return_std=True) for chunk in chunks])
+            return (mean, std) if return_std else mean
         dist = self.predict_codes(self._codes(X))
         if not return_cov:
             return (dist.mean, dist.std) if return_std else dist.mean

@@ -17,8 +17,12 @@ from stratagp.numerics.scope import precision, to_numpy
 from stratagp.parameters import formula
 
 
+def draw(X: Any, latent: bool, posterior: Posterior, *others: Any) -> jax.Array:
+    return _draw(X, latent, posterior.at(X), *others)
+
+
 @functools.partial(jax.jit, static_argnums=1)
-def draw(
+def _draw(
     X: Any, latent: bool, posterior: Posterior, keys: Any, added: Any, target: int
 ) -> jax.Array:
     # Targets of one model share their keys, and must not share their noise.
@@ -76,9 +80,11 @@ def evaluate_paths(
     codes = encoder.codes(X, "the sampled function")
 
     def evaluate(posterior: Posterior, key_data: Any) -> np.ndarray:
+        key = jax.random.wrap_key_data(key_data)
+        path = posterior.sample_function(key)
+
         def chunk(codes: np.ndarray) -> jax.Array:
-            key = jax.random.wrap_key_data(key_data)
-            f = posterior.path(key, encoder.inputs(codes))[:, 0]
+            f = path(encoder.inputs(codes))[:, 0]
             return posterior.likelihood_of(key).inverse_link(f)
 
         return map_rows(chunk, codes, numbers_a_row=1024 + posterior.numbers_a_row)

@@ -67,6 +67,9 @@ class Supervised(Estimator):
     def _fit_target(self, problem: Problem) -> Fit:
         raise NotImplementedError
 
+    def _fit_again(self, problem: Problem, method: str) -> Fit:
+        return METHODS[method](problem, "")
+
     def _finish(self, problem: Problem, fit: Fit) -> Fit:
         """A hook for what follows the search for parameters."""
         return fit
@@ -96,6 +99,7 @@ class Supervised(Estimator):
         names: tuple[str, ...],
         likelihood: Likelihood,
         input_variance: Any = None,
+        **more: Any,
     ) -> None:
         check_targets(table, np.where(weights > 0, Y, np.nan), names, likelihood)
         # A kernel that the user wrote is about their columns, so it gets no flags for gaps.
@@ -104,7 +108,7 @@ class Supervised(Estimator):
         encoder, errors = encoder.knowing(codes[usable]), encoder.errors(input_variance, codes)
         with self._training() as (seed, progress):
             fits = self._fit_targets(
-                encoder, codes, likelihood, seed, progress, Y, weights, noise, errors=errors
+                encoder, codes, likelihood, seed, progress, Y, weights, noise, errors=errors, **more
             )
         self.encoder_, self.fits_, self.target_names_ = encoder, fits, names
         self._remember_rows(codes)
@@ -121,6 +125,7 @@ class Supervised(Estimator):
         progress: Progress,
         *columns: np.ndarray,
         errors: np.ndarray | None = None,
+        **more: Any,
     ) -> tuple[Fit, ...]:
         inputs = encoder.inputs(codes)
         parts = self._part("kernel"), self._part("mean"), likelihood
@@ -129,13 +134,18 @@ class Supervised(Estimator):
         def fit(y: np.ndarray, weights: np.ndarray, noise: np.ndarray) -> Fit:
             merged = functools.partial(merge_rows, inputs, y, weights, likelihood=likelihood)
             problem = Problem(merged(noise), *parts, encoder.positions, *limits, seed, progress)
+            problem = replace(
+                problem,
+                n_neighbours=getattr(self, "n_neighbours", None),
+                any_kernel=getattr(self, "kernel", None) is None,
+            )
             if errors is not None and not likelihood.conjugate:
                 raise ValueError("input_variance needs Gaussian or warped noise")
             if self._describes_inputs(errors):
                 moments = np.hstack(encoder.moments(codes, 0.0 if errors is None else errors))
                 problem = replace(problem, described=merge_rows(moments, y, weights, noise))
             fit, uncertain = (
-                self._fit_target(problem),
+                self._fit_target(problem, **more),
                 errors is not None or encoder.unknown(codes).any(),
             )
             if fit.takes_known_noise and uncertain and not progress.interrupted:
@@ -143,7 +153,7 @@ class Supervised(Estimator):
                 # second fit no longer charges that to the noise of the complete rows.
                 noise = noise + doubt(fit.posterior, encoder, codes, errors)[:, 0]
                 problem = replace(problem, rows=merged(noise))
-                fit = METHODS[fit.method](problem, fit.reason)
+                fit = replace(self._fit_again(problem, fit.method), reason=fit.reason)
             return replace(self._finish(problem, fit), missing_targets=int(np.isnan(y).sum()))
 
         return tuple(map(fit, *(each.T for each in columns)))

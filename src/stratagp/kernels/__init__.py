@@ -15,6 +15,7 @@ from stratagp.kernels.stationary import (
     RationalQuadratic,
     Stationary,
 )
+from stratagp.kernels.stretched import Stretched
 
 __all__ = [
     "RBF",
@@ -37,6 +38,7 @@ __all__ = [
     "RationalQuadratic",
     "SpectralMixture",
     "Stationary",
+    "Stretched",
     "Sum",
     "Trend",
     "White",

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from stratagp.numerics.state_space import StateSpace
 from stratagp.parameters import formula
 from stratagp.parts import Part, Scales
 from stratagp.registry import register
@@ -117,6 +118,14 @@ class Kernel(Part):
     def _relevance(self, spreads: np.ndarray) -> Any:
         return 1.0
 
+    def coordinates(self, X: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+        """The rows as points whose plain distances rank them by covariance, or nearly so."""
+        return X * (self.relevance(spreads) / spreads)
+
+    def state_space(self, harmonics: int) -> StateSpace:
+        """The same process of one input as a linear system, for an unwrapped kernel."""
+        raise NotImplementedError(f"{type(self).__name__} has no state-space form")
+
     @property
     def terms(self) -> tuple["Kernel", ...]:
         """The kernels that this one is the sum of."""
@@ -157,6 +166,9 @@ class Sum(Combination):
         left, right = jax.random.split(key)
         return self.left.features(X, left) + self.right.features(X, right)
 
+    def state_space(self, harmonics: int) -> StateSpace:
+        return self.left.state_space(harmonics).plus(self.right.state_space(harmonics))
+
     def initialise(self, scales: Scales) -> Self:
         half = replace(scales, variance=scales.variance / 2)
         # Two terms that start equal get equal gradients and would never part.
@@ -183,6 +195,9 @@ class Product(Combination):
     def _features(self, X: Points, key: Array) -> Array:
         left, right = jax.random.split(key)
         return self.left.features(X, left) * self.right.features(X, right)
+
+    def state_space(self, harmonics: int) -> StateSpace:
+        return self.left.state_space(harmonics).times(self.right.state_space(harmonics))
 
     def initialise(self, scales: Scales) -> Self:
         left = self.left.initialise(scales)

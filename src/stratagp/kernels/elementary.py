@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratagp.kernels.base import FEATURES, Kernel, Points
+from stratagp.numerics.state_space import StateSpace, constant
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
 from stratagp.registry import register
@@ -135,6 +136,10 @@ class _Flat(Kernel):
 
     def _relevance(self, spreads: np.ndarray) -> Any:
         return 0.0
+
+    def state_space(self, harmonics: int) -> StateSpace:
+        """White noise is no part of the state: a filter adds what the diagonal has beyond it."""
+        return constant(self._cross(*jnp.zeros((2, 1, 1))))
 
 
 @register

@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from stratagp.kernels.base import Kernel, Points
 from stratagp.kernels.stationary import RBF
+from stratagp.numerics.state_space import StateSpace, waves
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
 from stratagp.registry import register
@@ -59,6 +60,13 @@ class Periodic(Kernel):
 
     def _features(self, X: Points, key: Array) -> Array:
         return RBF(1.0, self.variance).features(self._on_circles(X), key)
+
+    def state_space(self, harmonics: int) -> StateSpace:
+        """The first terms of the kernel's cosine series (Solin and Särkkä, 2014)."""
+        orders, angles = np.arange(harmonics + 1), np.linspace(0, math.pi, 513)[1::2]
+        values = self.variance * jnp.exp((np.cos(angles) - 1) / jnp.ravel(self.lengthscale) ** 2)
+        series = (2 - (orders == 0)) * (np.cos(np.outer(orders, angles)) @ values) / len(angles)
+        return waves(self.period, jnp.maximum(series, 0))
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         periods = np.array([strongest_period(x, scales.y[:, 0]) for x in scales.X.T])

@@ -13,6 +13,7 @@ from jaxtyping import Array
 from stratagp.kernels.base import FEATURES, Kernel, Points
 from stratagp.numerics.distance import distance, squared_distances
 from stratagp.numerics.quadrature import gamma_rule
+from stratagp.numerics.state_space import StateSpace, matern
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
 from stratagp.priors import Pooled, Relevance
@@ -103,6 +104,9 @@ class Matern12(Stationary):
     def spectrum(self) -> tuple[Array, Array]:
         return _matern_spectrum(1 / 2)
 
+    def state_space(self, harmonics: int) -> StateSpace:
+        return matern(1, self.lengthscale, self.variance)
+
 
 @jax.custom_jvp
 def _matern32(r2: Array) -> Array:
@@ -131,6 +135,9 @@ class Matern32(Stationary):
     def spectrum(self) -> tuple[Array, Array]:
         return _matern_spectrum(3 / 2)
 
+    def state_space(self, harmonics: int) -> StateSpace:
+        return matern(2, self.lengthscale, self.variance)
+
 
 @register
 class Matern52(Stationary):
@@ -141,6 +148,9 @@ class Matern52(Stationary):
 
     def spectrum(self) -> tuple[Array, Array]:
         return _matern_spectrum(5 / 2)
+
+    def state_space(self, harmonics: int) -> StateSpace:
+        return matern(3, self.lengthscale, self.variance)
 
 
 @register

@@ -5,9 +5,11 @@ from stratagp.layers.basis import BasisRegression
 from stratagp.layers.beliefs import Belief, Free, Points, Recognition
 from stratagp.layers.collapsed import collapsed_bound, collapsed_posterior
 from stratagp.layers.coupled import Regressed, Sequences
+from stratagp.layers.features import Fourier, Hilbert, Weights
 from stratagp.layers.hilbert import HilbertBasis
 from stratagp.layers.inducing import Inducing, InducingPoints
 from stratagp.layers.mapping import Decoder, Mapping
+from stratagp.layers.network import Networks, Neural
 from stratagp.layers.parallel import ParallelLayer, ParallelProcess, side_by_side
 from stratagp.layers.process import Process
 from stratagp.layers.psi import Normals
@@ -20,11 +22,15 @@ __all__ = [
     "BasisRegression",
     "Belief",
     "Decoder",
+    "Fourier",
     "Free",
+    "Hilbert",
     "HilbertBasis",
     "Inducing",
     "InducingPoints",
     "Mapping",
+    "Networks",
+    "Neural",
     "Normals",
     "ParallelLayer",
     "ParallelProcess",
@@ -38,6 +44,7 @@ __all__ = [
     "Stack",
     "Statistics",
     "Terms",
+    "Weights",
     "collapsed_bound",
     "collapsed_posterior",
     "rules",

@@ -28,11 +28,14 @@ class HilbertBasis(eqx.Module):
 
     @staticmethod
     def around(
-        X: np.ndarray, lengthscale: np.ndarray, count: int, highest: int = 40
+        X: np.ndarray, lengthscale: np.ndarray, count: int, highest: int = 40, margin: float = 1.5
     ) -> "HilbertBasis":
-        """The `count` functions with most variance under the kernel, in a box well around X."""
-        margin = np.maximum(1.5 * lengthscale, 0.2 * np.ptp(X, axis=0))
-        length, first = np.ptp(X, axis=0) + 2 * margin, (1,) * X.shape[1]
+        """The `count` functions with most variance under the kernel, in a box around X.
+
+        The box is wider by `margin` lengthscales on every side, and at least by a fifth.
+        """
+        room = np.maximum(margin * lengthscale, 0.2 * np.ptp(X, axis=0))
+        length, first = np.ptp(X, axis=0) + 2 * room, (1,) * X.shape[1]
         unit, waiting, met, orders = (
             math.pi * lengthscale / length,
             [(0.0, first)],
@@ -47,7 +50,7 @@ class HilbertBasis(eqx.Module):
                 if higher not in met and np.all(higher <= tops):
                     met.add(higher)
                     heapq.heappush(waiting, (-float(_spectrum(unit * higher)), higher))
-        return HilbertBasis(X.min(axis=0) - margin, length, np.array(orders), int(np.max(orders)))
+        return HilbertBasis(X.min(axis=0) - room, length, np.array(orders), int(np.max(orders)))
 
     def __call__(self, x: Array) -> Array:
         """The functions at one point."""
@@ -55,7 +58,9 @@ class HilbertBasis(eqx.Module):
         # Sines are dear, so each order is computed once and then looked up.
         table = jnp.sin(angle[:, None] * np.arange(1, self.highest + 1))
         table *= jnp.sqrt(2 / self.length)[:, None]
-        return math.prod(row[order - 1] for row, order in zip(table, self.orders.T, strict=True))  # type: ignore[return-value]
+        return math.prod(
+            row[order - 1] for row, order in zip(table, self.orders.T.astype(int), strict=True)
+        )  # type: ignore[return-value]
 
     def variances(self, lengthscale: np.ndarray, variance: float) -> np.ndarray:
         """Of the weights: the kernel's spectral density at each function's frequency."""

@@ -25,6 +25,12 @@ def _each_times(matrices: Array, right: Array) -> Array:
     return (matrices.reshape(-1, len(right)) @ right).reshape(len(matrices), *right.shape)
 
 
+def gaussian_draws(keys: Array, mean: Outputs, covariance: Array) -> Array:
+    roots = jax.lax.map(covariance_root, covariance)
+    noise = jax.vmap(lambda key: jax.random.normal(key, mean.shape))(keys)
+    return mean + jnp.einsum("dij,sjd->sid", roots, noise)
+
+
 @register
 class Process(eqx.Module):
     """With A = whitener · Kuf, each output is mean(x) + scale · g(x), where
@@ -84,6 +90,14 @@ class Process(eqx.Module):
         return mean, self.scale**2 * jnp.maximum(self._of_outputs(variance), 0).T
 
     @formula
+    def left_out(self, X: Points, targets: Array, precision: Array) -> tuple[Array, Array]:
+        """A collapsed GP's error and variance at its own rows, had each been left out."""
+        mean, ((_, A), (_, R)) = self._parts(X)
+        own, rest = jnp.sum(R[0] ** 2, axis=0), self.kernel.diagonal(X) - jnp.sum(A[0] ** 2, axis=0)
+        kept = jnp.maximum(1 - precision * own, 1e-9)
+        return (targets - mean[:, 0]) / kept, own / kept + jnp.maximum(rest, 0)
+
+    @formula
     def joint(self, X: Points) -> tuple[Outputs, Float[Array, "outputs n n"]]:
         """Mean, and each output's covariance between the rows."""
         mean, factors = self._parts(X)
@@ -95,10 +109,7 @@ class Process(eqx.Module):
     @formula
     def draw(self, keys: Array, X: Points) -> Float[Array, "draws n outputs"]:
         """Exact joint draws at the rows of X, one for each key."""
-        mean, covariance = self.joint(X)
-        roots = jax.lax.map(covariance_root, covariance)
-        noise = jax.vmap(lambda key: jax.random.normal(key, mean.shape))(keys)
-        return mean + jnp.einsum("dij,sjd->sid", roots, noise)
+        return gaussian_draws(keys, *self.joint(X))
 
     @formula
     def path(self, key: Array, X: Points) -> Outputs:

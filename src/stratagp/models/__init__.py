@@ -8,10 +8,12 @@ from stratagp.models.latent.gplvm import LatentModel, LatentPosterior
 from stratagp.models.shallow.averaged import AveragedPosterior
 from stratagp.models.shallow.basis import BasisPosterior
 from stratagp.models.shallow.exact import ExactGP, ExactPosterior
+from stratagp.models.shallow.kalman import KalmanGP, KalmanPosterior
 from stratagp.models.shallow.semi_described import SemiDescribedGP
 from stratagp.models.shallow.site_gp import LatentGP, SiteGP
 from stratagp.models.shallow.sparse import SparseGP
 from stratagp.models.shallow.svgp import SVGP
+from stratagp.models.shallow.vecchia import VecchiaGP, VecchiaPosterior
 from stratagp.models.shallow.wishart import WishartGP
 
 __all__ = [
@@ -22,6 +24,8 @@ __all__ = [
     "DeepPosterior",
     "ExactGP",
     "ExactPosterior",
+    "KalmanGP",
+    "KalmanPosterior",
     "LatentGP",
     "LatentModel",
     "LatentPosterior",
@@ -33,5 +37,7 @@ __all__ = [
     "ShallowPosterior",
     "SiteGP",
     "SparseGP",
+    "VecchiaGP",
+    "VecchiaPosterior",
     "WishartGP",
 ]

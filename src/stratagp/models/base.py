@@ -3,6 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import equinox as eqx
@@ -14,8 +15,9 @@ from stratagp.data import Data
 from stratagp.kernels import Kernel
 from stratagp.kernels.base import Points
 from stratagp.layers import Process
-from stratagp.layers.process import Outputs
+from stratagp.layers.process import Outputs, gaussian_draws
 from stratagp.likelihoods import Likelihood
+from stratagp.means import Mean
 from stratagp.numerics.scope import compiled
 from stratagp.parameters import formula, log_prior
 from stratagp.parts import Part
@@ -79,9 +81,14 @@ class Posterior(eqx.Module):
     def joint(self, X: Points) -> tuple[Outputs, Float[Array, "outputs n n"]]:
         """Mean, and each output's covariance between the rows."""
 
-    @abc.abstractmethod
+    @formula
     def draw(self, keys: Array, X: Points) -> Float[Array, "draws n outputs"]:
-        """Exact joint draws at the rows of X, one for each key."""
+        """Exact joint draws at the rows of X, one for each key. This default is Gaussian."""
+        return gaussian_draws(keys, *self.joint(X))
+
+    def at(self, X: Points) -> "Posterior":
+        """A posterior that `jit` can take, and that is right at least for these rows."""
+        return self
 
     @abc.abstractmethod
     def path(self, key: Array, X: Points) -> Outputs:
@@ -93,7 +100,7 @@ class Posterior(eqx.Module):
         means, variances = self.mixture(X)
         return means.mean(axis=1), variances.mean(axis=1) + means.var(axis=1)
 
-    def sample_function(self, key: Array) -> Callable[[Array], Outputs]:
+    def sample_function(self, key: Array) -> Callable[[Points], Outputs]:
         """One function drawn from the posterior, which can be evaluated anywhere."""
         return functools.partial(self.path, key)
 
@@ -130,6 +137,32 @@ class Model(eqx.Module):
             return node.initialise(scales) if isinstance(node, Part) else node
 
         return jax.tree.map(start, self, is_leaf=lambda node: isinstance(node, Part))
+
+
+@register
+class Subject(eqx.Module):
+    """What a posterior without a `Process` is asked about: its model's prior, or a part of that."""
+
+    kernel: Kernel
+    mean: Mean
+
+
+class SubjectPosterior(Posterior):
+    subject: Subject
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.subject.kernel
+
+    @property
+    def mean(self) -> Mean:
+        return self.subject.mean
+
+    def describe(self) -> dict[str, Any]:
+        return {"Kernel": self.kernel, "Mean": self.mean, "Likelihood": self.likelihood}
+
+    def with_each(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, subject=change(self.subject))
 
 
 @register

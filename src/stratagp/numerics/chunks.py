@@ -1,9 +1,11 @@
 """Padding to a few sizes and evaluation in chunks, which bound compilations and memory."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 
@@ -55,3 +57,18 @@ def scan_rows(function: Callable[..., Any], carry: Any, *arrays: np.ndarray, siz
         carry, part = function(carry, np.arange(size) < rows - start, *chunks)
         parts.append(part)
     return carry, jax.tree.map(lambda *each: np.concatenate(each)[:rows], *parts)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def sum_chunks(term: Callable[[Any, Any], Any], parameters: Any, chunks: Any) -> Any:
+    """Σ term(parameters, chunk). Each chunk is differentiated at once, while it is in cache."""
+    return jnp.sum(jax.lax.map(functools.partial(term, parameters), chunks))
+
+
+def _sum_with_slopes(term: Callable[[Any, Any], Any], parameters: Any, chunks: Any) -> Any:
+    both = functools.partial(jax.value_and_grad(term, (0, 1)), parameters)
+    values, (shared, own) = jax.lax.map(both, chunks)
+    return jnp.sum(values), (jax.tree.map(lambda each: each.sum(axis=0), shared), own)
+
+
+sum_chunks.defvjp(_sum_with_slopes, lambda _, slopes, bar: jax.tree.map(lambda s: bar * s, slopes))

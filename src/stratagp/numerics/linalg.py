@@ -1,11 +1,14 @@
 """Factorisations and quadratic forms, with derivatives that never pass through a Cholesky."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
+
+from stratagp.numerics.scope import F
 
 Square = Float[Array, "m m"]
 
@@ -84,6 +87,37 @@ def _log_det_and_quadratic_jvp(
     alpha = W.T @ white
     values = -2 * jnp.sum(jnp.log(jnp.diagonal(W))), jnp.sum(white**2)
     return values, (jnp.sum((W.T @ W) * dB), jnp.sum(alpha * (2 * dz - dB @ alpha)))
+
+
+def in_turn(function: F) -> F:
+    """Under `vmap` on a CPU, a loop. Two batched LAPACK calls at once can deadlock XLA's threads."""
+
+    def chosen(*arrays: Array) -> Any:
+        on_cpu = jax.default_backend() == "cpu"
+        return (sequential_vmap(function) if on_cpu else function)(*arrays)
+
+    return cast(F, chosen)
+
+
+@in_turn
+def whiten(B: Square, V: Float[Array, "m d"]) -> tuple[Array, Array]:
+    """L⁻¹V and B⁻¹V, for B = LLᵀ and a few columns V."""
+    L = jax.lax.linalg.cholesky(B, symmetrize_input=False)
+    white = solve_triangular(L, V, lower=True)
+    return white, solve_triangular(L, white, lower=True, trans=1)
+
+
+@jax.custom_jvp
+def inverse_forms(B: Square, V: Float[Array, "m d"]) -> Float[Array, "d d"]:
+    """VᵀB⁻¹V, whose derivative needs no inverse."""
+    return V.T @ whiten(B, V)[1]
+
+
+@inverse_forms.defjvp
+def _inverse_forms_jvp(primals: tuple[Square, Array], tangents: tuple[Square, Array]) -> Any:
+    (B, V), (dB, dV) = primals, tangents
+    S = whiten(B, V)[1]
+    return V.T @ S, dV.T @ S + S.T @ dV - S.T @ dB @ S
 
 
 @jax.custom_vjp

@@ -8,11 +8,13 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 from pandas.api.types import infer_dtype
 
 from stratagp.tables.layout import HEAD_ROWS, extract_table, header_score
@@ -45,21 +47,47 @@ def read_table(
         day_first: Whether 01/02/2024 is 1 February, if the dates leave it open.
     """
     path = Path(path)
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
-    suffix = path.suffix.lower()
-    try:
-        if suffix in (".parquet", ".pq"):
-            table = _read_parquet(path)
-        elif suffix in (".xlsx", ".xlsm"):
+    check_decimal(decimal)
+    with explained(path, encoding):
+        if is_parquet(path):
+            table = from_arrow(pq.read_table(path.resolve(strict=True)), 0)
+        elif is_workbook(path):
             table = _read_workbook(path, expect, sheet)
-        elif suffix in (".xls", ".ods"):
-            raise ValueError(f"{suffix} files are not read; save the sheet as .xlsx or .csv")
         else:
             table = _read_text(path, expect, encoding)
+    if table.empty:
+        raise ValueError("the table has a header but no rows")
+    table.attrs |= {"decimal": decimal, "day_first": day_first}
+    return table
+
+
+def check_decimal(decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq") or path.is_dir()
+
+
+def is_workbook(path: Path) -> bool:
+    if (suffix := path.suffix.lower()) in (".xls", ".ods"):
+        raise ValueError(f"{suffix} files are not read; save the sheet as .xlsx or .csv")
+    return suffix in (".xlsx", ".xlsm")
+
+
+@contextmanager
+def explained(path: Path, encoding: str) -> Iterator[None]:
+    """Turns what readers raise into a ValueError that names the cause."""
+    try:
+        yield
     except UnicodeError as error:
         fix = "save it as UTF-8, or name its encoding (--encoding cp1252, utf-16, ...)"
         raise ValueError(f"not text in {encoding.removesuffix('-sig')}; {fix}") from error
+    except pd.errors.ParserError as error:
+        if line := re.search(r"fields in line (\d+)", str(error)):
+            raise ValueError(f"row {line[1]} has more cells than the header has names") from error
+        raise ValueError(f"a quotation mark is left open: {error}") from error
     except (
         EOFError,
         KeyError,
@@ -69,29 +97,30 @@ def read_table(
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise ValueError(f"damaged, or not a {suffix or 'text'} file: {error}") from error
+        raise ValueError(
+            f"damaged, or not a {path.suffix.lower() or 'text'} file: {error}"
+        ) from error
     except LookupError as error:
         raise ValueError(str(error)) from error
-    if table.empty:
-        raise ValueError("the table has a header but no rows")
-    table.attrs |= {"decimal": decimal, "day_first": day_first}
-    return table
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def from_arrow(rows: Any, before: int) -> pd.DataFrame:
+    """A table or a batch of pyarrow as a frame, numbered from the rows `before` it."""
     # By default whole numbers beside a gap would become floats, and large ones lose digits.
-    table = pd.read_parquet(path, to_pandas_kwargs={"integer_object_nulls": True})
+    table = rows.to_pandas(integer_object_nulls=True)
     for at, (_, column) in enumerate(table.items()):
         if column.dtype == object and infer_dtype(column) == "integer":
             table.isetitem(at, column.astype("Int64" if column.dropna().min() < 0 else "UInt64"))
     table = table.reset_index(drop=not any(table.index.names)).rename(columns=str)
     table.attrs = {}
-    return table.set_axis(table.index + 1).dropna(how="all")
+    return table.set_axis(table.index + before + 1).dropna(how="all")
 
 
 def _check_size(size: int) -> None:
     if size > MAX_CHARACTERS:
-        raise ValueError("larger than the limit of 1 GiB unpacked; save it as Parquet")
+        raise ValueError(
+            "larger than the limit of 1 GiB unpacked; read it in chunks, or save it as Parquet"
+        )
 
 
 def _sheet_cells(sheet: Any) -> pd.DataFrame:
@@ -132,11 +161,12 @@ def _is_one_column(head: list[str], expect: Sequence[str]) -> bool:
     return numeric and [name_key(name)] == [name_key(each) for each in expect]
 
 
-def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=encoding) as file:
-        text = file.read(MAX_CHARACTERS + 1)
-    _check_size(len(text))
+def open_text(path: Path, encoding: str) -> Any:
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding)
+
+
+def text_options(text: str, expect: Sequence[str]) -> dict[str, Any]:
+    """How `pandas.read_csv` gets a grid of cells from a file that starts with this text."""
     if not text.strip():
         raise ValueError("the file is empty")
     if "\0" in text:
@@ -158,20 +188,15 @@ def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame
         separator = "\t"  # Any commas are inside its numbers.
     if (width := max(widths[separator])) > MAX_COLUMNS:
         raise ValueError(f"{width} columns are more than the limit of {MAX_COLUMNS}")
-    try:
-        grid = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            names=range(width),
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        if line := re.search(r"fields in line (\d+)", str(error)):
-            raise ValueError(f"row {line[1]} has more cells than the header has names") from error
-        raise ValueError(f"a quotation mark is left open: {error}") from error
-    table = extract_table(grid, expect)
-    table.attrs["separator"] = separator
+    as_it_is = {"dtype": str, "na_filter": False, "skip_blank_lines": False}
+    return {"sep": separator, "names": range(width), "skipinitialspace": True, **as_it_is}
+
+
+def _read_text(path: Path, expect: Sequence[str], encoding: str) -> pd.DataFrame:
+    with open_text(path, encoding) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    _check_size(len(text))
+    options = text_options(text, expect)
+    table = extract_table(pd.read_csv(io.StringIO(text), **options), expect)
+    table.attrs["separator"] = options["sep"]
     return table

@@ -32,34 +32,54 @@ def header_score(grid: pd.DataFrame, expect: Sequence[str]) -> tuple[int, int]:
     return matches, 0 if matches else grid.size
 
 
-def extract_table(grid: pd.DataFrame, expect: Sequence[str]) -> pd.DataFrame:
-    """The rows under the header, named by it and indexed by their row number in the file."""
+def _tidied(grid: pd.DataFrame) -> pd.DataFrame:
+    """Trimmed and numbered from 1, without empty rows and comments."""
     grid = grid.set_axis(grid.index + 1).apply(lambda column: column.str.strip())
-    if grid.empty or not (filled := grid != "").any(axis=None):
-        raise ValueError("the file is empty")
-    remark = grid.iloc[:, 0].str.match(r"```|#( |$)|sep=") & (filled.sum(axis=1) == 1)
-    grid = grid[filled.any(axis=1) & ~remark]
-    if grid.empty:
-        raise ValueError("the file holds only comments")
+    filled = (grid != "").sum(axis=1)
+    return grid[(filled > 0) & ~(grid.iloc[:, 0].str.match(r"```|#( |$)|sep=") & (filled == 1))]
+
+
+def split_header(grid: pd.DataFrame, expect: Sequence[str]) -> tuple[pd.Series, pd.DataFrame]:
+    """The header, and the rows under it without a row of units."""
+    if grid.empty or (grid := _tidied(grid)).empty:
+        raise ValueError("the file is empty, or holds only comments")
     scores = _header_scores(grid, expect)
     position = scores.index(max(scores))
-    header, body = grid.iloc[position], grid.iloc[position + 1 :]
+    header = grid.iloc[position]
     if not max(scores)[0] and cells.holds_value(header[header != ""]).all():
         raise ValueError(f"row {header.name} holds values; the first row must name the columns")
-    body = body[(body != header).any(axis=1)]  # Joined files repeat their header.
-    table, notes = _named(body, header), []
+    table, notes = _named(grid.iloc[position + 1 :], header), []
     if len(table) > 1 and _is_units_row(table):
         notes.append(f"Row {table.index[0]} holds units and was skipped.")
         table = table.iloc[1:]
-    if len(table) > 2 and _is_totals_row(table):
-        notes.append(f"Row {table.index[-1]} holds totals and was skipped.")
-        table = table.iloc[:-1]
     sample = pd.Series(table.head(1 + 20_000 // table.shape[1]).to_numpy().ravel(), dtype="str")
     table.attrs = {"notes": notes, "likely_decimal": cells.decimal_mark(sample)}
+    return header, table
+
+
+def further_rows(grid: pd.DataFrame, header: pd.Series) -> pd.DataFrame:
+    """A later part of the grid that `split_header` saw the start of."""
+    return _named(_tidied(grid), header)
+
+
+def without_totals(table: pd.DataFrame) -> pd.DataFrame:
+    if len(table) > 2 and _is_totals_row(table):
+        table.attrs["notes"].append(f"Row {table.index[-1]} holds totals and was skipped.")
+        return table.iloc[:-1]
     return table
 
 
+def extract_table(grid: pd.DataFrame, expect: Sequence[str]) -> pd.DataFrame:
+    """The rows under the header, named by it and indexed by their row number in the file."""
+    return without_totals(split_header(grid, expect)[1])
+
+
+def ends_in_a_total(table: pd.DataFrame) -> bool:
+    return bool(table.iloc[-1].str.fullmatch(_TOTAL).any())
+
+
 def _named(body: pd.DataFrame, header: pd.Series) -> pd.DataFrame:
+    body = body[(body != header).any(axis=1)]  # Joined files repeat their header.
     named, used = (header != "").to_numpy(), (body != "").to_numpy()
     last = np.flatnonzero(named)[-1]
     if (spilled := used[:, last + 1 :].any(axis=1)).any():
@@ -88,7 +108,7 @@ def _is_units_row(table: pd.DataFrame) -> bool:
 
 def _is_totals_row(table: pd.DataFrame) -> bool:
     """Labelled as a total, and with numbers that bear it out: the label could be a category."""
-    if not table.iloc[-1].str.fullmatch(_TOTAL).any():
+    if not ends_in_a_total(table):
         return False
     agrees = []
     for _, column in table.items():

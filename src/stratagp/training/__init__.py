@@ -5,15 +5,19 @@ from stratagp.training.minibatch import Minibatch, MinibatchState
 from stratagp.training.progress import FitError, Progress, Trained
 from stratagp.training.quasi_newton import descend, quasi_newton
 from stratagp.training.scaled import scaled_quasi_newton
+from stratagp.training.shards import Cluster, Streamed, two_passes
 
 __all__ = [
+    "Cluster",
     "FitError",
     "Minibatch",
     "MinibatchState",
     "Progress",
+    "Streamed",
     "Trained",
     "alternate",
     "descend",
     "quasi_newton",
     "scaled_quasi_newton",
+    "two_passes",
 ]

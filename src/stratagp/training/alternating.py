@@ -38,7 +38,7 @@ def _evaluate(sweep: Sweep, learn: bool, steps: Array, start: Any, sites: Sites,
 def _directions(parameters: Any) -> np.ndarray:
     """Each free value alone, and each positive array as a whole, which zigzags would slow."""
     free = free_parameters(parameters)
-    owner = np.repeat(np.arange(len(free)), [each.value.size for each in free])
+    owner = np.repeat(np.arange(len(free)), np.array([p.value.size for p in free], int))
     whole = [owner == at for at, p in enumerate(free) if p.unit is None and p.value.size > 1]
     return np.vstack([np.eye(len(owner)), *whole])
 

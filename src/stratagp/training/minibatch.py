@@ -187,9 +187,23 @@ class Minibatch:
         """Minimise `loss(parameters, batch, key)`; a batch's weights are scaled up to all rows."""
         state, progress = self.start(parameters, seed), progress or Progress()
 
+        journal, form = progress.journal, jax.tree.structure(state[1:5])
+        # The first round is always computed, and its result identifies the loss and the optimiser.
+        job = journal.key(repr(self), state, data)
+
         def run(pace: Any) -> None:
             nonlocal state
-            state = self.advance(loss, state, data, pace)
+
+            def advanced() -> Any:
+                found = self.advance(loss, state, data, pace)
+                return found.losses[-1], found[1:5]
+
+            if state.losses:
+                value, *leaves = journal.recall(advanced, job, state.losses, pace)
+            else:
+                value, *leaves = jax.tree.leaves(advanced())
+            losses = (*state.losses, float(value))
+            state = MinibatchState._make([state.start, *form.unflatten(leaves), seed, losses])
             progress.update(ROUND * len(state.losses), state.losses[-1])
 
         status: Status = "step limit"

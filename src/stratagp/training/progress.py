@@ -10,6 +10,8 @@ from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
 
 from jaxtyping import Array
 
+from stratagp.training.journal import CURRENT, Journal
+
 T = TypeVar("T")
 Loss: TypeAlias = Callable[[Any, Any, Any], Array]  # (parameters, batch, key)
 Status: TypeAlias = Literal["converged", "step limit", "interrupted"]
@@ -43,7 +45,10 @@ class Progress:
 
     def __init__(self) -> None:
         self.stage, self.interrupted = "Fitting", False
-        self._show_from = float("inf")
+        self.journal = CURRENT.get() or Journal()
+        self.deadline = self._show_from = float(
+            "inf"
+        )  # Past the first, a stage stops as on Ctrl-C.
         self._status: Any = None
         self._pending, self._lock = False, threading.Lock()
 
@@ -63,12 +68,13 @@ class Progress:
         if signal.getsignal(signal.SIGINT) == self._hold:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         self.interrupted |= self._pending
+        self.journal.needed |= self.interrupted
         if self._status is not None:
             self._status.stop()
 
     def update(self, steps: int, loss_a_row: float | None = None) -> None:
-        if self._pending:
-            self._pending = False
+        if self._pending or time.monotonic() > self.deadline:
+            self._pending, self.deadline = False, float("inf")
             raise KeyboardInterrupt
         if time.monotonic() < self._show_from:
             return

@@ -26,10 +26,10 @@ loss_and_gradient = jax.jit(slope_of, static_argnums=0)
 
 
 def quasi_newton(loss: Loss, parameters: T, data: Data, **settings: Any) -> Trained[T]:
-    """Minimise `loss(parameters, data, None)`. `settings` are those of `descend`."""
+    """Minimise `loss(parameters, data, None)`. `settings` are those of `descend`, `rows` too."""
     with precision(), one_blas_thread:
         on_device = jax.device_put((parameters, data))
-        rows = float(np.sum(to_numpy(data).output_weights))
+        rows = settings.pop("rows", None) or float(np.sum(to_numpy(data).output_weights))
 
         def evaluate(steps: np.ndarray) -> tuple[Array, Array]:
             return loss_and_gradient(loss, steps, *on_device)
@@ -52,7 +52,7 @@ def descend(
     evaluations. Its whole state is the result: pass the parameters back in to resume.
     """
     parameters, progress = to_numpy(parameters), progress or Progress()
-    limits = step_limits(parameters)
+    limits, evaluate = step_limits(parameters), progress.journal.replaying(evaluate, parameters)
     best_loss, best_steps, evaluations = np.inf, np.zeros(limits.shape[1]), 0
     history: list[float] = []
 

@@ -77,11 +77,12 @@ def scaled_quasi_newton(
     steps, evaluations = np.zeros(len(low)), 0
     loss_and_gradient = outermost_jit(slope_of, 0, brief=brief)
     losses: list[float] = []
+    slopes = progress.journal.replaying(lambda at: loss_and_gradient(loss, at, *on_device), bounded)
 
     def evaluate(steps: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal evaluations
         evaluations += 1
-        value, slope = map(np.asarray, loss_and_gradient(loss, steps, *on_device))
+        value, slope = slopes(steps)
         blocked = ((steps <= low) & (slope > 0)) | ((steps >= high) & (slope < 0))
         return float(value) if np.isfinite(slope).all() else np.nan, np.where(blocked, 0, slope)
 

@@ -111,7 +111,7 @@ def fit_deep(problem: Problem, plan: Architecture, fallback: bool) -> Fit:
     rows = len(problem.data)
     if not fallback:
         return INFERENCES[plan.inference](problem, plan)
-    shallow = fit_shallow(problem)
+    shallow = fit_shallow(problem, local=True)
     if rows < _FEWEST_ROWS or problem.progress.interrupted:
         why = "interrupted" if problem.progress.interrupted else f"under {_FEWEST_ROWS} rows"
         return replace(shallow, reason=f"one layer was kept: {why}")

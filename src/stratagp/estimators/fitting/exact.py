@@ -19,7 +19,7 @@ _SEARCH_ROWS = 1024  # Up to here, every start is trained on all rows.
 _TIE = 4.0  # nats of evidence within which two optima count as equally probable
 
 
-def _starts(problem: Problem) -> list[ExactGP]:
+def starting_points(problem: Problem) -> list[ExactGP]:
     """The default start; then shorter lengthscales, and much less noise.
 
     The evidence often has a smooth, noisy optimum beside a detailed, quiet one. Lengthscales go
@@ -58,7 +58,7 @@ def _best(problem: Problem, data: Data, starts: list[ExactGP], **settings: Any) 
 def learn_roughly(problem: Problem, rows: int) -> ExactGP:
     """Parameters from a subset of `rows` rows, as the start of a fit to many more."""
     problem.progress.stage = "Starting on a subset"
-    starts = _starts(problem)
+    starts = starting_points(problem)
     trained = _best(problem, problem.subset(rows), starts, tolerance=1e-3).parameters
     # A lengthscale that has run far out has no slope left by which more rows could bring it back.
     pairs = zip(free_parameters(starts[0]), free_parameters(trained), strict=True)
@@ -74,7 +74,9 @@ def fit_exact(problem: Problem, reason: str) -> Fit:
     rows = len(problem.data)
     require_memory(4 * rows**2, f"the exact GP on {rows:,} rows", "method='sparse'")
     starts = (
-        _starts(problem) if rows <= _SEARCH_ROWS else [learn_roughly(problem, max(512, rows // 4))]
+        starting_points(problem)
+        if rows <= _SEARCH_ROWS
+        else [learn_roughly(problem, max(512, rows // 4))]
     )
     problem.progress.stage = "Fitting the exact GP"
     trained = _best(problem, problem.data, starts)

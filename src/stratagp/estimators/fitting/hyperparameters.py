@@ -120,7 +120,7 @@ def _integrated(problem: Problem, fit: Fit, how: str) -> Fit:
 
 def check_hyperparameters(how: str, method: str) -> None:
     """Refuse a pair that does not go together, before any work is done."""
-    methods = ("exact",) if how == "loo" else ("exact", "sparse")
+    methods = ("exact", "vecchia") if how == "loo" else ("exact", "sparse")
     if how != "evidence" and method not in methods:
         raise ValueError(
             f"hyperparameters={how!r} needs Gaussian or warped noise and the method "
@@ -131,7 +131,7 @@ def check_hyperparameters(how: str, method: str) -> None:
 def settle_hyperparameters(problem: Problem, fit: Fit, how: str) -> Fit:
     """Go on from a fit by evidence. That fit is kept if this stage is interrupted."""
     try:
-        if how == "evidence" or problem.progress.interrupted:
+        if how == "evidence" or fit.method == "vecchia" or problem.progress.interrupted:
             return fit
         return _by_leave_one_out(problem, fit) if how == "loo" else _integrated(problem, fit, how)
     except KeyboardInterrupt:

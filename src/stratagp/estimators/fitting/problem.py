@@ -23,6 +23,10 @@ from stratagp.training import FitError, Progress, Trained
 _log_prior = compiled(log_prior)
 
 
+def prior_of(parameters: Any) -> float:
+    return float(_log_prior(parameters))
+
+
 @register
 @dataclass(frozen=True)
 class Fit:
@@ -42,7 +46,14 @@ class Fit:
 
     @property
     def takes_known_noise(self) -> bool:
-        return self.method in ("exact", "sparse")
+        return self.posterior.likelihood.conjugate and self.method in (
+            "exact",
+            "sparse",
+            "vecchia",
+            "kalman",
+            "hilbert",
+            "fourier",
+        )
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,10 @@ class Problem:
     progress: Progress
     given_scales: Scales | None = None
     described: MergedRows | None = None  # the rows with their inputs' variances after the means
+    n_neighbours: int | None = None
+    any_kernel: bool = False  # The user gave none, so a method may choose another than `kernel`.
+    beyond: Any = None  # `large.AllRows`, where `rows` are only a sample of them
+    box: Any = None  # then two rows that span the inputs of all
 
     @property
     def data(self) -> Data:
@@ -107,8 +122,8 @@ class Problem:
     def refuse_known_noise(self) -> None:
         if self.data.noise.any():
             raise ValueError(
-                "noise_variance needs GPRegressor with Gaussian noise and method 'exact' or "
-                "'sparse'; elsewhere give noisier rows a smaller sample_weight"
+                "noise_variance needs GPRegressor with Gaussian noise and a method made for it, "
+                "such as 'exact'; elsewhere give noisier rows a smaller sample_weight"
             )
 
     def relevance(self, kernel: Kernel) -> np.ndarray:
@@ -128,7 +143,7 @@ class Problem:
     ) -> Fit:
         """The objective is that of training, less the priors, unless another is given."""
         if objective is None:
-            objective = -trained.loss - float(_log_prior(trained.parameters))
+            objective = -trained.loss - prior_of(trained.parameters)
         posterior = to_numpy(posterior)
         if not all(np.isfinite(process.coefficients).all() for process in posterior.processes):
             raise FitError

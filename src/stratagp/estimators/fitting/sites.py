@@ -93,6 +93,16 @@ def _train(
     )
 
 
+def condition_sites(problem: Problem, posterior: Posterior, data: Data) -> Posterior:
+    """A variational posterior with its parameters and inducing points as they are, on other rows."""
+    latents = tuple(
+        LatentGP(each.kernel, each.mean, each.inducing, len(each.pattern))
+        for each in posterior.processes
+    )
+    model = SiteGP(latents, posterior.likelihood, _sites_for(posterior, data))
+    return _train(problem, model, data, learn=False).swept.posterior
+
+
 def _with_kernel(model: SiteGP, kernel: Kernel) -> SiteGP:
     return replace(model, latents=(replace(model.latents[0], kernel=kernel),))
 

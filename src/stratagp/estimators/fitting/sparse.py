@@ -1,9 +1,11 @@
 """Fitting the collapsed sparse GP."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from stratagp.data import Data
@@ -14,24 +16,53 @@ from stratagp.models import Model, Posterior, SparseGP
 from stratagp.numerics.chunks import padded_size
 from stratagp.numerics.scope import one_blas_thread, to_numpy
 from stratagp.parameters import move, step_limits, unwrap
-from stratagp.training import quasi_newton
+from stratagp.training import Progress, Streamed, Trained, quasi_newton
+from stratagp.training.journal import Journal
 from stratagp.training.quasi_newton import loss_and_gradient
+from stratagp.training.shards import Shards, over_slabs
 
 LEARNED_POINTS = 512
-_SLAB = 8192  # rows
 _ROWS_A_POINT = 24  # More rows than this hardly move the parameters.
 
 
-def condition_sparse(model: SparseGP, data: Data) -> tuple[Posterior, Any]:
+def slab_size(rows: int) -> int:
+    return min(8192 if jax.default_backend() == "cpu" else 131_072, padded_size(rows))
+
+
+def in_slabs(data: Data, size: int) -> Iterator[Data]:
+    return (data.take(slice(at, at + size)).padded(size) for at in range(0, len(data), size))
+
+
+def condition_sparse(
+    model: SparseGP, data: Data, progress: Progress | None = None
+) -> tuple[Posterior, Any]:
     """The posterior and its bound. Rows go a slab at a time, so no copy of them all is made."""
-    size = min(_SLAB, padded_size(len(data)))
-    slabs = (data.take(slice(at, at + size)).padded(size) for at in range(0, len(data), size))
+    slabs = Streamed(lambda: ([slab] for slab in in_slabs(data, slab_size(len(data)))))
+    quiet = Progress()  # This last pass is finished even after Ctrl-C.
+    quiet.journal = progress.journal if progress else Journal()
+    return condition_on_shards(model, slabs, data.take(slice(1)), quiet, quiet.journal.key(data))
+
+
+def condition_on_shards(
+    model: SparseGP, shards: Shards, like: Data, progress: Progress, job: Any
+) -> tuple[Posterior, Any]:
+    """The same for pieces that are lists of slabs. `job` identifies their rows."""
+    shared, form = (SparseGP.statistics, to_numpy(model)), Statistics._make([0, 0, 0])
+    total = shards.resumable_total(progress, job, form, over_slabs, *shared)
     with one_blas_thread:
-        total = functools.reduce(Statistics.plus, map(to_numpy, map(model.statistics, slabs)))
-        return model.conclude(total, data.take(slice(1)))
+        return model.conclude(total, like)
 
 
-def _with_enough_noise(model: SparseGP, data: Data) -> SparseGP:
+def concluded(problem: Problem, model: SparseGP, trained: Trained, method: str, reason: str) -> Fit:
+    if problem.beyond:
+        return problem.beyond.concluded(problem, model, trained, method, reason)
+    posterior, objective = condition_sparse(model, problem.data, problem.progress)
+    if problem.rows.differ:
+        posterior = condition_sparse(model, problem.rows.conditioning, problem.progress)[0]
+    return problem.result(method, reason, posterior, trained, objective)
+
+
+def with_enough_noise(model: SparseGP, data: Data) -> SparseGP:
     """Raise an exact GP's noise by what the inducing points leave unexplained.
 
     The loss is about (n/2) ln σ² + c/σ², so its slope g in ln σ² puts the optimum at σ²(1 − 2g/n).
@@ -76,16 +107,15 @@ def fit_sparse(problem: Problem, reason: str) -> Fit:
     complete = len(Z.value) < count or count >= len(problem.data)
     # The points are held at first: at low noise their slopes are so steep that nothing else moves.
     trained = train(
-        _with_enough_noise(with_points(start, 0.0), data), tolerance=1e-4 if complete else 0.02
+        with_enough_noise(with_points(start, 0.0), data), tolerance=1e-4 if complete else 0.02
     )
     if not complete:
         trained = train(with_points(trained.parameters, np.inf), tolerance=2e-3)
     model: Any = trained.parameters
+    if problem.beyond:
+        model = problem.beyond.refined(problem, model)
     if problem.n_inducing is None and not complete:
         # Twice the points cost one pass here, where learning them would cost dozens.
         Z = np.vstack([unwrap(each.Z) for each in (model.inducing, place(model, problem.seed + 1))])
         model = replace(model, inducing=InducingPoints(Z))
-    posterior, objective = condition_sparse(model, problem.data)
-    if problem.rows.differ:
-        posterior = condition_sparse(model, problem.rows.conditioning)[0]
-    return problem.result("sparse", reason, posterior, trained, objective)
+    return concluded(problem, model, trained, "sparse", reason)

@@ -9,6 +9,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.estimators.base import Estimator, check_count
+from stratagp.estimators.latent.distributed import SpreadRows
 from stratagp.estimators.latent.fitting import LatentFit, fit_latent
 from stratagp.estimators.latent.inference import in_chunks
 from stratagp.estimators.latent.new_rows import along, beliefs, complete, put
@@ -52,9 +53,14 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         choose_rule(settings["rule"], RBF(), 1)
 
     def _learn(
-        self, tables: Sequence[Any], depth: int | None = 1, prune: bool = False, when: Any = None
+        self,
+        tables: Sequence[Any],
+        depth: int | None = 1,
+        prune: bool = False,
+        when: Any = None,
+        pieces: Any = None,
     ) -> None:
-        """`when` holds the rows' times and sequences, for a dynamical model."""
+        """`when` holds times and sequences. `pieces` are shards of which the table is a sample."""
         self._check_settings()
         get = self.get_params(deep=False).get
         views, Ys = zip(*(View.learn(table, get("scale")) for table in tables), strict=True)
@@ -68,17 +74,23 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             raise ValueError(
                 f"{max(rows):,} frames are over the limit of {MAX_FRAMES:,}; thin them out"
             )
+        spread = pieces and SpreadRows(pieces, views[0], get("max_iter"))
         with self._training() as (seed, progress):
             settings = get("n_components"), get("kernel"), get("rule"), get("bayesian", True)
             limits = get("n_inducing"), get("max_iter"), seed, progress
             dynamics = timeline and timeline.take(used), get("dynamics")
             problem = LatentProblem([Y[used] for Y in Ys], *settings, *limits, *dynamics)
             fit = fit_latent(
-                problem, depth, prune, get("method", "auto"), get("recognition", False)
+                problem, depth, prune, get("method", "auto"), get("recognition", False), spread
             )
         stretch = sum(view.log_stretch(Y).sum() for view, Y in zip(views, Ys, strict=True))
-        self.views_, self.fit_, self.log_stretch_ = views, fit, float(stretch)
+        self.views_, self.fit_, self.log_stretch_ = (
+            views,
+            fit,
+            float(spread.log_stretch if spread else stretch),
+        )
         self.used_rows_, self.timeline_ = used, timeline
+        self.n_rows_ = spread.rows if spread else int(used.sum())
 
     @property
     def encoder_(self) -> Any:  # type: ignore[override]
@@ -126,6 +138,8 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         return int(np.any([self.fit_.active(v, 0) for v in range(len(self.views_))], axis=0).sum())
 
     def _training_rows(self) -> Normals:
+        if self.method_ == "distributed":
+            raise AttributeError("the rows' latent values stayed on the workers; use transform")
         shape = len(self.used_rows_), self._n_features_out
         x = Normals(np.zeros(shape), np.ones(shape))
         if self.fit_.motion and self.timeline_ and not self.used_rows_.all():
@@ -226,7 +240,7 @@ class LatentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         check_is_fitted(self)
         fit, first = self.fit_, self.posterior_.views[0][0]
         lines = [
-            f"{type(self).__name__} of {self.used_rows_.sum():,} rows",
+            f"{type(self).__name__} of {getattr(self, 'n_rows_', self.used_rows_.sum()):,} rows",
             f"  Method:     {fit.method}, {len(first.Z)} inducing points, {first.rule!r}",
             f"  Training:   {fit.status} after {fit.steps:,} steps, bound {self.objective_:.6g}",
         ]

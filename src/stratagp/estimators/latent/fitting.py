@@ -30,7 +30,7 @@ from stratagp.training import FitError
 
 COLLAPSED_ROWS = 4096
 DEEPEST = 5
-_START_ROWS = 2048
+START_ROWS = 2048
 
 
 @register
@@ -122,20 +122,38 @@ def _redundancy(residuals: np.ndarray, in_time: bool) -> float:
 
 
 def fit_latent(
-    problem: LatentProblem, depth: int | None, prune: bool, method: str, recognise: bool
+    problem: LatentProblem,
+    depth: int | None,
+    prune: bool,
+    method: str,
+    recognise: bool,
+    spread: Any = None,
 ) -> LatentFit:
     rows, Y = len(problem), np.hstack(problem.views)
     order = np.random.default_rng(problem.seed).permutation(rows)
     if method == "auto":
         method = "minibatch" if rows > COLLAPSED_ROWS and not problem.timeline else "collapsed"
-    first = np.sort(order[:_START_ROWS]) if method == "minibatch" else np.arange(rows)
+    first = np.sort(order[:START_ROWS]) if method == "minibatch" else np.arange(rows)
     views = [view[first] for view in problem.views]
     learned, by_depth = _grow(replace(problem, views=views), depth, prune)
     if problem.timeline:
         learned = set_moving(problem, pruned(learned) if problem.width is None else learned)
     (posterior, latents, bound, _), top = learned.concluded, unwrap(learned.model.top)
     steps, status, networks, motion = learned.steps, learned.status, None, None
-    if method == "minibatch" or recognise:
+    if spread:
+
+        def placed(posterior: LatentPosterior) -> Latents:
+            known = _anchors(posterior, latents, Y, order[:ANCHORS])[0]
+            return take(infer_rows(posterior, known, Y, count=20)[0], 0)
+
+        def anchors_for(posterior: LatentPosterior) -> Anchors:
+            return _anchors(posterior, placed(posterior), Y, order[:ANCHORS])[0]
+
+        posterior, bound, more = spread.train(
+            learned.model, posterior, anchors_for, problem.progress
+        )
+        latents, steps, method = placed(posterior), steps + more, "distributed"
+    elif method == "minibatch" or recognise:
         anchors = _anchors(posterior, latents, Y[first], np.arange(len(first))[:ANCHORS])[0]
         if len(first) < rows or not problem.bayesian:
             problem.progress.stage = "Placing all rows"

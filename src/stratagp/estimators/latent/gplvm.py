@@ -5,11 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from stratagp.estimators.latent.base import LatentEstimator
+from stratagp.estimators.latent.fitting import START_ROWS
 from stratagp.estimators.latent.new_rows import best
+from stratagp.estimators.pieces import is_in_pieces, lazily, sample_of, shards_of
 from stratagp.kernels import Kernel
 from stratagp.layers.rules import Rule
 from stratagp.numerics.scope import precision
 from stratagp.registry import register
+from stratagp.training import Cluster
 
 
 class OneTable(LatentEstimator):
@@ -97,12 +100,35 @@ class GPLVM(OneTable):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from an array or a raw data frame, with NaN anywhere. `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, *, client: Any = None) -> Self:
+        """Learn from an array or a raw data frame, with NaN anywhere. `y` is ignored.
+
+        X may be a Dask array or frame, whose rows stay on the workers of a `distributed.Client`.
+        """
         if self.recognition and not self.bayesian:
             raise ValueError("recognition=True needs bayesian=True")
-        self._learn([X])
+        if not is_in_pieces(X) and client is None:
+            self._learn([X])
+            return self
+        if self.recognition or not self.bayesian or self.method == "minibatch":
+            raise ValueError("on a cluster a GPLVM is Bayesian and collapsed, without recognition")
+        if not (is_in_pieces(X) and isinstance(pieces := shards_of(X, (), client), Cluster)):
+            raise ValueError("a GPLVM on a cluster needs a Dask array or frame, and a client")
+        self._learn(sample_of(pieces, START_ROWS, self._seed()).parts, pieces=pieces)
         return self
+
+    def transform(self, X: Any, return_std: bool = False, *, layer: int = 0) -> Any:
+        """As for any latent model. A Dask collection gives a Dask array, found on the workers."""
+        if not hasattr(X, "__dask_graph__"):
+            return super().transform(X, return_std, layer=layer)
+        width = len(self._order(layer))
+        both = lazily(self._mean_and_std, X, 2 * width)
+        return (both[:, :width], both[:, width:]) if return_std else both[:, :width]
+
+    def _mean_and_std(self, X: Any) -> np.ndarray:
+        if not len(X):
+            return np.zeros((0, 2 * self._n_features_out))
+        return np.hstack(self._shown(self._infer(self._read([X]))[0], True))
 
 
 @register

@@ -1,6 +1,7 @@
 """The collapsed sparse Gaussian process of Titsias (2009)."""
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -12,7 +13,6 @@ from stratagp.models.base import Model, ShallowPosterior
 from stratagp.parameters import formula
 from stratagp.registry import register
 
-CHUNK = 1024
 JITTER = 1e-10  # a share of the prior variance, added to Kuu and to the noise
 
 
@@ -35,7 +35,8 @@ class SparseGP(Model):
     @formula
     def statistics(self, data: Data) -> layers.Statistics:
         Kuu = self.inducing.jittered(self.kernel, JITTER)[0]
-        return layers.sum_statistics(SparseGP.terms, self, Kuu, data.chunks(CHUNK))
+        chunks = data.chunks(1024 if jax.default_backend() == "cpu" else 32_768)
+        return layers.sum_statistics(SparseGP.terms, self, Kuu, chunks)
 
     @formula
     def objective(self, data: Data, key: Array | None = None) -> Array:

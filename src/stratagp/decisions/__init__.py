@@ -1,0 +1,1 @@
+"""Choices that are made for the user, from the estimators under them."""

@@ -1,0 +1,136 @@
+"""Stationary kernels cut down to a finite basis, for which the sparse GP's bound is exact."""
+
+import abc
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from stratagp.kernels import Kernel, Matern52, Stationary
+from stratagp.kernels.base import FEATURES, Points
+from stratagp.layers.hilbert import HilbertBasis
+from stratagp.layers.inducing import Inducing
+from stratagp.numerics.scope import precision, to_numpy
+from stratagp.parameters import formula, unwrap
+from stratagp.parts import Scales, held
+from stratagp.registry import register
+
+
+class FiniteKernel(Kernel):
+    """k(a, b) = φ(a) · φ(b), where φ depends on the parameters of `base`."""
+
+    base: Stationary = held(Matern52)
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int: ...
+
+    @abc.abstractmethod
+    def basis(self, X: Points) -> Float[Array, "n size"]: ...
+
+    def _cross(self, A: Points, B: Points) -> Array:
+        return self.basis(A) @ self.basis(B).T
+
+    def _diagonal(self, X: Points) -> Array:
+        return jnp.sum(self.basis(X) ** 2, axis=1)
+
+    def _features(self, X: Points, key: Array) -> Array:
+        return self.basis(X) @ jax.random.normal(key, (self.size, FEATURES))
+
+    @formula
+    def path(self, key: Array, X: Points) -> Array:
+        return self.basis(X) @ jax.random.normal(key, (self.size,))
+
+    def _start_inner(self, scales: Scales) -> Self:
+        return replace(self, base=self.base.initialise(scales))
+
+    def _relevance(self, spreads: np.ndarray) -> Any:
+        return self.base.relevance(spreads)
+
+
+@register
+class Weights(Inducing):
+    """The weights of a `FiniteKernel`'s basis, as inducing variables."""
+
+    def Kuu(self, kernel: Any) -> Array:
+        return jnp.eye(kernel.size)
+
+    def Kuf(self, kernel: Any, X: Array) -> Array:
+        return jax.lax.optimization_barrier(kernel.basis(X)).T  # Sines are too dear to repeat.
+
+    def draw(self, kernel: Any, key: Array) -> Array:
+        return jax.random.normal(key, (kernel.size,))
+
+
+@register
+class Hilbert(FiniteKernel):
+    """Sines in a box, each with the base's spectral density at its frequency as its variance.
+
+    They fade towards the walls, so beyond the data's `ends` the lost variance returns as noise.
+    """
+
+    sines: Any = held()
+    ends: Any = held()
+
+    @staticmethod
+    def around(base: Stationary, X: np.ndarray, count: int, seed: int = 0) -> "Hilbert":
+        lengthscale = np.broadcast_to(unwrap(base).lengthscale, X.shape[1])
+        sines = HilbertBasis.around(X, lengthscale, count, highest=count, margin=2.5)
+        sines = replace(sines, orders=sines.orders.astype(float))  # Gradients pass over it.
+        return Hilbert(base, sines, np.stack([X.min(axis=0), X.max(axis=0)]))
+
+    @property
+    def size(self) -> int:
+        return len(self.sines.orders)
+
+    def _log_density(self) -> Array:
+        """The spectrum of a mixture of RBF kernels with precisions p is a mixture of Gaussians."""
+        p, log_weights = (each[::8] for each in self.base.spectrum())  # type: ignore[union-attr]
+        lengthscale = self.base.lengthscale * np.ones(self.sines.orders.shape[1])
+        squares = jnp.sum((math.pi * self.sines.orders / self.sines.length * lengthscale) ** 2, 1)
+        heights = jax.nn.log_softmax(log_weights) + len(lengthscale) * jnp.log(2 * math.pi / p) / 2
+        shape = jax.nn.logsumexp(heights - squares[:, None] / (2 * p), axis=1)
+        return shape + jnp.log(self.base.variance) + jnp.sum(jnp.log(lengthscale))
+
+    def basis(self, X: Points) -> Array:
+        return jax.vmap(self.sines)(X) * jnp.exp(self._log_density() / 2)
+
+    def _diagonal(self, X: Points) -> Array:
+        own, walls = super()._diagonal(X), (self.sines.low, self.sines.low + self.sines.length)
+        below = (self.ends[0] - X) / (self.ends[0] - walls[0])
+        above = (X - self.ends[1]) / (walls[1] - self.ends[1])
+        outside = jnp.max(jnp.maximum(below, above), axis=1).clip(0, 1)
+        return own + outside**2 * jnp.maximum(self.base.variance - own, 0)
+
+
+@register
+class Fourier(FiniteKernel):
+    """A sine and a cosine at each of some frequencies from the base's spectrum (Rahimi, Recht)."""
+
+    waves: Any = held()  # (inputs, pairs), in radians a lengthscale
+    origin: Any = held()
+
+    @staticmethod
+    def around(base: Stationary, X: np.ndarray, count: int, seed: int = 0) -> "Fourier":
+        with precision():
+            p, log_weights = to_numpy(unwrap(base).spectrum())  # type: ignore[misc]
+        rng, pairs = np.random.default_rng(seed), -(-count // 2)
+        evenly = np.searchsorted(np.exp(log_weights).cumsum(), (np.arange(pairs) + 0.5) / pairs)
+        waves = rng.normal(size=(X.shape[1], pairs)) * np.sqrt(p[evenly])
+        return Fourier(base, waves, X.mean(axis=0))
+
+    @property
+    def size(self) -> int:
+        return 2 * self.waves.shape[1]
+
+    def basis(self, X: Points) -> Array:
+        angles = (X - self.origin) / self.base.lengthscale @ self.waves
+        amplitude = jnp.sqrt(2 * self.base.variance / self.size)
+        return amplitude * jnp.hstack([jnp.cos(angles), jnp.sin(angles)])
+
+    def _diagonal(self, X: Points) -> Array:
+        return jnp.full(len(X), self.base.variance)
