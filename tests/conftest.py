@@ -78,3 +78,16 @@ def raw_table():
 @pytest.fixture(scope="session")
 def raw_model(raw_table):
     return sg.GPRegressor().fit(raw_table.drop(columns="crop"), raw_table["crop"])
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback, each restarted if it dies."""
+    from distributed import Client, LocalCluster
+
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(2, processes=True, memory_limit=None, **settings) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client

@@ -1,31 +1,20 @@
 import io
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import stratagp as sg
-from stratagp.cli import main
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, raw_table, raw_model):
+def run(command, raw_table, raw_model):
     """Runs a command in a folder that holds table.csv and model.sgp."""
-    monkeypatch.chdir(tmp_path)
     raw_table.to_csv("table.csv", index=False)
     sg.save(raw_model, "model.sgp")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["stratagp", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(error=stop.value.code, out=out, err=err)
-
-    return run
+    return command
 
 
 def frame(text):

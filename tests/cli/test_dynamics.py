@@ -1,7 +1,5 @@
 import io
 import re
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,6 @@ from matplotlib.image import imread
 from scipy.signal import lfilter
 
 import stratagp as sg
-from stratagp.cli import main
 
 
 @pytest.fixture
@@ -21,18 +18,9 @@ def table(rng):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, table):
-    monkeypatch.chdir(tmp_path)
+def run(command, table):
     table.to_csv("plant.csv", index=False)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["stratagp", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(error=stop.value.code, out=out, err=err)
-
-    return run
+    return command
 
 
 @pytest.mark.slow

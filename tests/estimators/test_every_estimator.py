@@ -12,6 +12,7 @@ from tests.helpers import concrete_subclasses
 
 GENERAL = [
     sg.GPRegressor(),
+    sg.AutoRegressor(time_budget=8),
     sg.DeepGPRegressor(),
     sg.GPClassifier(),
     sg.DeepGPClassifier(),

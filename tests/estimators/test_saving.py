@@ -37,8 +37,8 @@ def answers(model, rows):
 
 
 def marked(path):
-    """Version 3's models each take seconds to compile."""
-    slow = path.name.startswith("v3") and "gaps" not in path.name
+    """The later versions' models each take seconds to compile."""
+    slow = path.name >= "v3" and "gaps" not in path.name
     return pytest.param(path, id=path.name, marks=[pytest.mark.slow] * slow)
 
 

@@ -9,7 +9,7 @@ from sklearn.gaussian_process import kernels as reference
 from sklearn.metrics.pairwise import haversine_distances
 from sklearn.mixture import GaussianMixture
 
-from stratagp import kernels
+from stratagp import kernels, layers
 from stratagp.kernels.periodic import strongest_period
 from stratagp.parameters import unwrap
 from stratagp.parts import Scales
@@ -63,6 +63,32 @@ def coregional(a, b):
     return np.exp(-np.sum((a - b)[:2] ** 2) / 2) * B[int(a[2]), int(b[2])]
 
 
+def stretched(a, b):
+    u = np.arcsinh((np.array([a, b]) - 0.5) / 2) / (2 * np.arcsinh(0.25))
+    return np.exp(-np.sum((np.diff(u, axis=0) / ARD) ** 2) / 2)
+
+
+NETWORKS = layers.Networks(np.zeros(3), np.ones(3), (np.full((1, 4, 2), 0.3), np.ones((1, 3, 1))))
+SINES = layers.HilbertBasis(
+    np.full(3, -6.0), np.full(3, 12.0), np.array([[1.0, 1, 1], [3, 2, 1]]), 3
+)
+
+
+def neural(a, b):
+    hidden = 0.3 * (np.sum([a, b], axis=1) + 1)
+    return np.exp(-(np.sum((a - b) ** 2) + np.ptp(2 * hidden / (1 + np.exp(-hidden))) ** 2) / 2)
+
+
+def fourier(a, b):
+    return 2 * np.mean(np.cos(FREQUENCIES @ ((a - b) / ARD)))
+
+
+def hilbert(a, b):
+    omega = np.pi * SINES.orders / 12
+    density = 2 * np.prod(np.sqrt(2 * np.pi) * ARD * np.exp(-((omega * ARD) ** 2) / 2), axis=1)
+    return density @ np.prod(np.sin(omega * (a + 6)) * np.sin(omega * (b + 6)) / 6, axis=1)
+
+
 VARYING = {"stretch": STRETCH, "anchors": np.zeros((1, 3)), "reach": np.ones(3)}
 
 CASES = [
@@ -91,6 +117,10 @@ CASES = [
     ),
     (kernels.Generative.of(MIXTURE, variance=50.0), Formula(generative)),
     (kernels.Coregional(kernels.RBF(), [[1.0], [-0.5]], [0.2, 0.3]), Formula(coregional)),
+    (kernels.Stretched(kernels.RBF(ARD), 0.5, 2.0), Formula(stretched)),
+    (layers.Neural(NETWORKS, kernels.RBF()), Formula(neural)),
+    (layers.Fourier(kernels.RBF(ARD, 2.0), FREQUENCIES.T, np.zeros(3)), Formula(fourier)),
+    (layers.Hilbert(kernels.RBF(ARD, 2.0), SINES, np.outer([-5, 5], np.ones(3))), Formula(hilbert)),
     (kernels.RBF(ARD) + kernels.Linear(0.2), reference.RBF(ARD) + 0.2 * reference.DotProduct(0)),
     (kernels.RBF(ARD) * kernels.Matern32(2.0), reference.RBF(ARD) * reference.Matern(2.0, nu=1.5)),
 ]

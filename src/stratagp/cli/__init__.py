@@ -24,6 +24,7 @@ app = typer.Typer(
 class ModelName(StrEnum):
     gp = "gp"
     deep = "deep"
+    auto = "auto"
 
 
 class SystemName(StrEnum):
@@ -40,6 +41,11 @@ _LIKELIHOODS = (
     "For a numeric target: gaussian (the default), student_t, heteroscedastic, "
     "heteroscedastic_student_t, warped, poisson, negative_binomial or bernoulli."
 )
+_METHODS = "For --model gp: exact, sparse, vecchia, kalman, hilbert, fourier; by default chosen."
+Chunked = Annotated[
+    bool | None,
+    _option("Read the table in chunks; by default if it is large.", "--chunked/--whole"),
+]
 Table = Annotated[Path, typer.Argument(help="A CSV, TSV, gzipped, Parquet or xlsx file.")]
 Saved = Annotated[Path, typer.Argument(help="A model saved by 'stratagp fit'.")]
 Written = Annotated[Path | None, _option("CSV file to write.", "--output", "-o")]
@@ -95,11 +101,28 @@ def fit(
     table: Table,
     target: Annotated[list[str], _option("Column to predict; repeat for several.", metavar="NAME")],
     output: Annotated[Path, _option("File for the model.", "--output", "-o")],
-    model: Annotated[ModelName, _option("One Gaussian process, or a deep one.")] = ModelName.gp,
+    model: Annotated[
+        ModelName, _option("One Gaussian process, a deep one, or the best of many.")
+    ] = ModelName.gp,
     likelihood: Annotated[str | None, _option(_LIKELIHOODS, metavar="NAME")] = None,
     ignore: Ignore = None,
     categorical: Categorical = None,
     weight: Annotated[str | None, _option("Column of row weights.", metavar="NAME")] = None,
+    method: Annotated[str | None, _option(_METHODS, metavar="NAME")] = None,
+    time_budget: Annotated[
+        float | None, _option("For --model auto; 60 by default.", metavar="SECONDS")
+    ] = None,
+    group: Annotated[
+        str | None, _option("Column whose groups are held out whole.", metavar="NAME")
+    ] = None,
+    report: Annotated[Path | None, _option("HTML page to write.", metavar="FILE")] = None,
+    chunked: Chunked = None,
+    scheduler: Annotated[
+        str | None, _option("Dask scheduler whose workers do the fit.", metavar="ADDRESS")
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, _option("File to resume from; by default OUTPUT.checkpoint.", metavar="FILE")
+    ] = None,
     seed: Seed = 0,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8-sig",
@@ -107,9 +130,12 @@ def fit(
     day_first: DayFirst = None,
 ) -> None:
     """Fit a model to a table and save it: a classifier if the target is text."""
-    source = _commands().Source(table, sheet, encoding, decimal, day_first)
-    roles = target, ignore or [], categorical or [], [weight] if weight else []
-    _commands().fit(source, output, model.value, likelihood, seed, *roles)
+    run = _commands("fitting")
+    source = run.Source(table, sheet, encoding, decimal, day_first)
+    roles = run.Roles(target, ignore or [], categorical or [], weight, group)
+    settings = {"likelihood": likelihood, "method": method, "time_budget": time_budget}
+    estimator = run.Choice(model.value, seed, settings)
+    run.fit(source, roles, estimator, output, report, checkpoint, chunked, scheduler)
 
 
 @app.command()
@@ -119,6 +145,7 @@ def predict(
     output: Written = None,
     level: Level = 0.95,
     keep: Keep = None,
+    chunked: Chunked = None,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8-sig",
     decimal: Decimal = None,
@@ -126,7 +153,7 @@ def predict(
 ) -> None:
     """Print a CSV row for each row: mean, std and interval, or class and probabilities."""
     source = _commands().Source(table, sheet, encoding, decimal, day_first)
-    _commands().predict(model, source, output, level, keep or [])
+    _commands().predict(model, source, output, level, keep or [], chunked)
 
 
 @app.command()

@@ -1,6 +1,7 @@
-"""The commands that fit and use a predictor."""
+"""The commands that use a predictor."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -20,61 +21,15 @@ from stratagp.cli.files import (
     with_kept,
     write_picture,
 )
-from stratagp.estimators.deep_gp_regressor import DeepGPRegressor
 from stratagp.estimators.encoding import read_targets
-from stratagp.estimators.gp_classifier import DeepGPClassifier, GPClassifier
 from stratagp.estimators.gp_regressor import GPRegressor
-from stratagp.estimators.saving import load, replacing, save
-from stratagp.estimators.summary import left_out
+from stratagp.estimators.saving import load, replacing
 from stratagp.predictive import ClassPredictive
-from stratagp.tables import cells
+from stratagp.tables import Scan, cells
 from stratagp.tables.labels import find_labels
 from stratagp.tables.names import listed
 
 _ROWS_AT_ONCE = 2**15
-REGRESSORS = {"gp": GPRegressor, "deep": DeepGPRegressor}
-CLASSIFIERS = {"gp": GPClassifier, "deep": DeepGPClassifier}
-
-
-def fit(
-    source: Source,
-    output: Path,
-    model_name: str,
-    likelihood: str | None,
-    seed: int,
-    targets: list[str],
-    ignored: list[str],
-    categorical: list[str],
-    weight: list[str],
-) -> None:
-    check_output(output, source.path)
-    model = REGRESSORS[model_name](likelihood=likelihood or "gaussian", random_state=seed)
-    model._check_settings()
-    with source.open(targets + ignored + categorical + weight) as table:
-        y, weights = select(table, targets), None
-        if weight:
-            column = select(table, weight).iloc[:, 0]
-            weights = cells.numbers(column)[0]
-            if not (weights >= 0).all():
-                cells.refuse(column, ~(weights >= 0), "is not a weight of zero or more")
-        for name in select(table, categorical).columns:
-            table[name] = table[name].astype("category")
-        X = table.drop(columns=select(table, targets + ignored + weight).columns)
-        labelled = [name for name in y if cells.kind_of(table[name]) in ("category", "boolean")]
-        if labelled and likelihood is None:
-            if len(targets) > 1:
-                raise ValueError(
-                    f"column {labelled[0]!r} holds classes, so it must be the only target"
-                )
-            model = CLASSIFIERS[model_name](random_state=seed)
-        model.fit(X, y.iloc[:, 0] if len(targets) == 1 else y, weights)
-    save(model, output)
-    note(*left_out(model.encoder_, model.target_names_, model.fits_))
-    methods = " and ".join(dict.fromkeys(each.method for each in model.fits_))
-    rows, inputs = max(each.rows for each in model.fits_), len(model.encoder_.used)
-    kind = f"classifier of {len(model.classes_)} classes" if is_classifier(model) else "GP"
-    sizes = f"{rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}"
-    print(f"Saved {output}: {methods} {kind}, {sizes}.")
 
 
 def _predictor(saved: Path) -> Any:
@@ -92,20 +47,30 @@ def _input_names(model: Any) -> list[str]:
     return [column.name for column in model.encoder_.used]
 
 
-def _codes(model: Any, table: pd.DataFrame) -> np.ndarray:
-    """Read the inputs, and say which cells the model had to do without."""
-    codes = model.encoder_.codes(table, "the model")
-    for what, marked in (
-        ("a missing value", np.isnan(codes)),
-        ("an unseen category", model.encoder_.unseen(codes)),
-    ):
-        if count := marked.any(axis=1).sum():
-            names = listed(np.array(_input_names(model))[marked.any(axis=0)])
-            first = table.index[marked.any(axis=1).argmax()]
+class _Gaps:
+    """Counts the cells that a model had to do without, over the chunks of a table."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.found: dict[str, tuple[int, Any, Any]] = {}
+
+    def codes(self, table: pd.DataFrame) -> np.ndarray:
+        codes = self.model.encoder_.codes(table, "the model")
+        for what, marked in (
+            ("a missing value", np.isnan(codes)),
+            ("an unseen category", self.model.encoder_.unseen(codes)),
+        ):
+            if (rows := marked.any(axis=1)).any():
+                count, columns, first = self.found.get(what, (0, False, table.index[rows.argmax()]))
+                self.found[what] = count + rows.sum(), columns | marked.any(axis=0), first
+        return codes
+
+    def tell(self) -> None:
+        for what, (count, columns, first) in self.found.items():
+            names = listed(np.array(_input_names(self.model))[columns])
             note(
                 f"Rows with {what} in {names}: {count:,}, first row {first}. Intervals widen there."
             )
-    return codes
 
 
 def _class_columns(dist: ClassPredictive) -> pd.DataFrame:
@@ -123,17 +88,29 @@ def _predictions(model: Any, codes: np.ndarray, kept: pd.DataFrame, level: float
 
 
 def predict(
-    saved: Path, source: Source, output: Path | None, level: float, keep: list[str]
+    saved: Path,
+    source: Source,
+    output: Path | None,
+    level: float,
+    keep: list[str],
+    chunked: bool | None,
 ) -> None:
     check_output(output, source.path, saved)
-    model = _predictor(saved)
-    with source.open(_input_names(model)) as table:
-        kept, codes = select(table, keep), _codes(model, table)
+    gaps, header = _Gaps(model := _predictor(saved)), True
+
+    def read() -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+        with source.open(_input_names(model), source.in_chunks(chunked)) as table:
+            for chunk in table if isinstance(table, Scan) else [table]:
+                yield select(chunk, keep), gaps.codes(chunk)
+
     with replacing(output) if output else nullcontext(sys.stdout) as destination:
-        for start in range(0, len(codes), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            part = _predictions(model, codes[rows], kept.iloc[rows], level)
-            part.to_csv(destination, mode="a", header=not start, index=False, lineterminator="\n")
+        for kept, codes in read():
+            for start in range(0, len(codes), _ROWS_AT_ONCE):
+                rows = slice(start, start + _ROWS_AT_ONCE)
+                part = _predictions(model, codes[rows], kept.iloc[rows], level)
+                part.to_csv(destination, mode="a", header=header, index=False, lineterminator="\n")
+                header = False
+    gaps.tell()
 
 
 def _heading(name: str, rows: int, missing: int) -> str:
@@ -184,7 +161,8 @@ def evaluate(saved: Path, source: Source, level: float, plot: Path | None) -> No
         if (empty := np.isnan(values).all(axis=0)).any():
             raise ValueError(f"column {listed(targets.columns[empty])} has no values to score")
         X = table if model.encoder_.named else table.drop(columns=targets.columns)
-        codes = _codes(model, X)
+        codes = (gaps := _Gaps(model)).codes(X)
+    gaps.tell()
     if is_classifier(model):
         _print_class_scores(model.predict_codes(codes), y)
     else:

@@ -12,7 +12,8 @@ import pandas as pd
 
 from stratagp.estimators.saving import replacing
 from stratagp.predictive import Predictive
-from stratagp.tables import read_table
+from stratagp.tables import read_table, scan_table
+from stratagp.tables.files import is_workbook
 from stratagp.tables.names import find_columns
 from stratagp.training import FitError
 
@@ -32,15 +33,34 @@ class Source:
     decimal: str | None
     day_first: bool | None
 
+    def in_chunks(self, asked: bool | None) -> bool:
+        """As asked, or else if the file is large."""
+        regular = self.path.is_file() or self.path.is_dir()
+        with self._named():
+            if asked is not None or not regular or is_workbook(self.path):
+                return bool(asked)
+            return scan_table(self.path).is_large
+
     @contextmanager
-    def open(self, expect: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """The table. Errors in the block are about its contents, and get the file's name."""
+    def _named(self) -> Iterator[None]:
         try:
-            options = {name: value for name, value in vars(self).items() if name != "path"}
-            table = read_table(self.path, expect=expect, **options)
-            yield table
+            yield
         except (ValueError, FitError) as error:
             raise ValueError(f"{self.path}: {error}") from error
+
+    @contextmanager
+    def open(self, expect: Sequence[str], chunked: bool = False) -> Iterator[Any]:
+        """A frame, or a scan. Errors in the block are about its contents, and get the file's name."""
+        options = {
+            name: value for name, value in vars(self).items() if name not in ("path", "sheet")
+        }
+        with self._named():
+            if chunked:
+                scan = scan_table(self.path, expect=expect, **options)
+                table = next(iter(scan))
+                yield scan
+            else:
+                yield (table := read_table(self.path, expect=expect, sheet=self.sheet, **options))
         note(*table.attrs.get("notes", ()))
 
 

@@ -56,20 +56,31 @@ class Candidate:
             return fit_vecchia(problem, self.words, loo=True)
         return METHODS[self.method](problem, self.words)
 
+    def _costs(self, n: float, d: int, folds: int) -> tuple[float, float, float]:
+        """Of compiling, of learning the parameters, and of a fold, for n thousand rows."""
+        searching = (0.003 + (d > 11) * 0.001 * d) * n + 0.5 / folds
+        match self.method:
+            case "exact":
+                return 2.0, (0.4 + d / 14) * n**2 + 0.05 * n**3, 0.03 * n**3
+            case "vecchia":
+                return 3.5, min(n, 4) * (0.3 + d / 20) + 0.005 * n, searching
+            case "neural":
+                return 8.0, 20 + d / 8 + 0.03 * n, 3 * searching
+            case "kalman":
+                return 6.0, 0.04 * min(n, 130), 0.001 * n
+            case "sparse":
+                return 5.0, min(n, 12.3) * (1.4 + d / 80), 0.05 * n
+            case "variational":
+                return 3.0, min(6 * n, 8), min(1.8 * n, 3) + 0.03 * n
+        batch = min(2 * n, 1 + (n > 20))  # in 512 rows
+        step = self.depth * batch * (min(d, 30) + 24) / 12_000
+        return 4.0 * self.depth, (self.steps or 0) * step, 0.0
+
     def cost(self, shape: Shape) -> float:
-        n, d, folds = shape.rows / 1000, shape.columns, min(shape.folds, FOLDS.get(self.method, 10))
-        learned = min(n, 4)
-        compiling, learning, conditioning = {
-            "exact": (1.6, (0.25 + d / 16) * (n**2 if n < 1.05 else 0.8 * n**2) + 0.05 * n**3, 0.03 * n**3),
-            "vecchia": (3.0, learned * (0.3 + d / 25), 0.002 * n + (d > 12) * 0.001 * n * d + 0.4 / folds),
-            "neural": (8.0, 20 + d / 8, 0.005 * n + (d > 11) * 0.001 * n * d + 1 / folds),
-            "kalman": (5.0, 0.04 * min(n, 130), 0.001 * n),
-            "sparse": (5.0, min(n, 12.3) * (1.4 + d / 80), 0.04 * n),
-            "variational": (3.5, 2.0 * min(n, 2) ** 0.5, min(1.2 * n, 3.0) + 0.03 * n),
-            "deep": (4.0 * self.depth, (self.steps or 0) * self.depth * min(2 * n, 1 + (n > 20)) * (min(d, 30) + 24) / 8e3, 0.0),
-        }[self.method]  # fmt: skip
+        folds = min(shape.folds, FOLDS.get(self.method, shape.folds))
+        compiling, learning, fold = self._costs(shape.rows / 1000, shape.columns, folds)
         trainings = 1 + shape.refits + (self.method == "deep" and folds > 1) * folds
-        return self.effort * (compiling + trainings * learning + (folds + 1) * conditioning)
+        return self.effort * (compiling + trainings * learning + (folds + 1) * fold)
 
 
 def _seasonal(shape: Shape) -> Iterator[Candidate]:
@@ -102,19 +113,21 @@ def _for_few_rows(shape: Shape) -> Iterator[Candidate]:
     if shape.time is not None:
         yield from _seasonal(shape)
     yield Candidate("stretched inputs", "exact", Stretched(Matern52()), effort=1.6)
-    yield Candidate("two scales", "exact", Matern52() + Matern52(), effort=1.8)
-    yield Candidate("a warped target", "exact", None, "warped", effort=2.2)
-    yield Candidate("varying noise", "variational", None, "heteroscedastic")
-    yield Candidate("a rough kernel", "exact", Stretched(Matern12()), effort=2.0)
+    yield Candidate("two scales", "exact", Matern52() + Matern52(), effort=1.7)
+    yield Candidate("a warped target", "exact", None, "warped", effort=2.6)
+    both = Stretched(RBF() + Matern32())
+    yield Candidate("two scales on stretched inputs", "exact", both, effort=2.0)
+    deep = Candidate("two layers", "deep", depth=2, steps=1500)
     if shape.columns <= 2 and shape.time is None:  # where jumps are common, and depth is cheap
-        yield Candidate("two layers", "deep", depth=2, steps=1500)
-    yield Candidate(
-        "two scales on stretched inputs", "exact", Stretched(RBF() + Matern32()), effort=2.4
-    )
-    yield Candidate("outliers", "variational", None, "student_t", effort=1.2)
+        yield deep
+    yield Candidate("outliers", "variational", None, "student_t", effort=0.85)
+    yield Candidate("varying noise", "variational", None, "heteroscedastic")
     yield Candidate("a very smooth kernel", "exact", RBF())
+    yield Candidate(
+        "a rough kernel", "exact", Stretched(Matern12()), effort=1.5 + shape.columns / 6
+    )
     if shape.columns > 2 and shape.time is None:
-        yield Candidate("two layers", "deep", depth=2, steps=2000)
+        yield deep
 
 
 def _for_many_rows(shape: Shape) -> Iterator[Candidate]:
@@ -136,7 +149,7 @@ def _for_many_rows(shape: Shape) -> Iterator[Candidate]:
     if shape.time is None and shape.columns > 2:
         yield Candidate("near rows after a neural warp", "neural", None, varying)
     if shape.time is None:
-        yield Candidate("three layers", "deep", None, "heteroscedastic", depth=3, steps=5000)
+        yield Candidate("three layers", "deep", None, "heteroscedastic", depth=3, steps=4000)
     yield Candidate("near rows, stretched", "vecchia", Stretched(Matern12()), varying, effort=2.2)
     yield Candidate("varying noise", "variational", Matern52(), "heteroscedastic")
     yield Candidate("outliers", "variational", Matern52(), "student_t", effort=1.2)

@@ -1,9 +1,10 @@
-"""Carrying out a plan: each candidate is fitted and judged on held-out rows, and the best stacked."""
+"""Carrying out a plan: candidates are fitted, judged on held-out rows, and stacked."""
 
 import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from stratagp.data import Data
@@ -56,6 +57,13 @@ class Trial:
     verdict: Verdict
 
     @property
+    def parameters(self) -> int:
+        posterior = self.fit.posterior
+        numbers = jax.tree.leaves((posterior.kernel, posterior.likelihood))
+        stretched = getattr(posterior.kernel, "ends", np.zeros(0))
+        return (sum(map(np.size, numbers)) - stretched.size) * (self.candidate.method != "deep")
+
+    @property
     def score(self) -> float:
         return float(score(self.verdict.log_likelihood, self.verdict.rmse**2 + 1e-300))
 
@@ -69,7 +77,7 @@ def _given(problem: Problem, fit: Fit, rows: Any) -> Posterior:
     """With its parameters as they are, and conditioned on these rows instead."""
     data, posterior = problem.rows.conditioning, fit.posterior
     # Other rows get weight zero, which keeps the shapes and so the compiled code.
-    data, found = replace(data, weights=data.weights * np.reshape(rows, (-1, 1))), None
+    data = replace(data, weights=data.weights * np.reshape(rows, (-1, 1)))
     if fit.method == "vecchia":
         return posterior.given(data)  # type: ignore[attr-defined]
     if fit.method == "variational":
@@ -186,7 +194,13 @@ class Search:
         if not kept.all():
             voices = Voices(*(each[:, kept] for each in voices))
         stacking, *found = learn_stacking(stacking.keeping(kept), voices, self.targets)
-        return unwrap(stacking), kept, Verdict("the stack", "stack", found[0], found[1])
+        stacking = unwrap(stacking)
+        if self.validation.learning.all():
+            # Parameters that were fitted to the held rows flatter them: Akaike's final error.
+            sizes = np.array([trial.parameters for trial in self.trials])[kept]
+            share = min(stacking.shares @ sizes / len(self.held), 1 / 3)
+            stacking = replace(stacking, inflation=float((1 + share) / (1 - share)))
+        return stacking, kept, Verdict("the stack", "stack", found[0], found[1])
 
     def final(self, trial: Trial, again: bool) -> Fit:
         """A trial's fit with all rows. With `again` its parameters are learned from them, too."""

@@ -74,7 +74,7 @@ class _Either(Linked):
 
 @register
 class Stacking(eqx.Module):
-    """Each field but the last holds logarithms of weights, or of a factor."""
+    """The first four fields hold logarithms of weights, or of a factor."""
 
     of_means: Value  # (members,)
     of_variances: Value  # (members,): in a geometric mean
@@ -83,6 +83,7 @@ class Stacking(eqx.Module):
     warp: Likelihood | None
     warped: int = eqx.field(static=True)  # the member that has it
     alone: bool = eqx.field(static=True, default=False)  # whether that has all the weight
+    inflation: Value = 1.0  # of every variance, for what held-out scores cannot see
 
     @staticmethod
     def start(scores: np.ndarray, warps: list[Likelihood | None]) -> "Stacking":
@@ -114,7 +115,10 @@ class Stacking(eqx.Module):
             return xp.exp(logs - logs.max()) / xp.sum(xp.exp(logs - logs.max()))
 
         # The widths describe the noise and the model's errors together, and not the function.
-        widths, own = (np.ones(len(each)) if latent else each**2 for each in (WIDTHS, OWN_WIDTHS))
+        widths, own = (
+            np.ones(len(each)) if latent else self.inflation * each**2
+            for each in (WIDTHS, OWN_WIDTHS)
+        )
         origin = voices.mean[:, :1]
         mean = origin + (voices.mean - origin) @ shares(self.of_means)[:, None]
         logs = xp.log(voices.variance) @ shares(self.of_variances) + self.factor * (not latent)
@@ -169,7 +173,7 @@ class Targets(NamedTuple):
 
     @staticmethod
     def of(y: np.ndarray, weights: np.ndarray, every: np.ndarray) -> "Targets":
-        """Tied targets are scored by their bin's probability, so a spike of density wins nothing."""
+        """Tied targets are scored by their bin's probability, so a spike wins nothing."""
         values, counts = np.unique(every, return_counts=True)
         tied = len(values) > 1 and np.sum((counts / len(every)) ** 2) > 0.02 + 2 / len(every)
         return Targets(y, weights / weights.mean(), np.median(np.diff(values)) if tied else None)
@@ -184,7 +188,7 @@ def log_scores(ask: Any, targets: Targets, xp: Any = np) -> Any:
 
 
 def score(log_likelihood: Any, squared_error: Any, xp: Any = np) -> Any:
-    """In nats a row: the likelihood, and equally the error, as a Gaussian likelihood would see it."""
+    """In nats a row: half the likelihood, and half the error as a Gaussian would score it."""
     return (log_likelihood - xp.log(squared_error) / 2) / 2
 
 

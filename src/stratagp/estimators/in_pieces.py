@@ -41,14 +41,13 @@ def _encoded(_: int, piece: Any, encoder: Encoder, likelihood: Likelihood) -> An
     return encoder.codes(table, "the model"), Y, weights, noise
 
 
-def _check(model: Any) -> None:
+def obstacle(model: Any) -> str | None:
+    """Why these settings need the whole table in memory, if they do."""
     if model.method not in ("auto", *large.METHODS) or model.n_neighbours:
-        raise ValueError(
-            f"a table in pieces needs one of the methods {list(large.METHODS)}, which do not "
-            "keep its rows"
-        )
+        return f"a table in pieces needs one of the methods {list(large.METHODS)}"
     if not model._part("likelihood").conjugate or model.hyperparameters != "evidence":
-        raise ValueError("a table in pieces needs Gaussian or warped noise, and the evidence")
+        return "a table in pieces needs Gaussian or warped noise, and hyperparameters='evidence'"
+    return None
 
 
 def _fit_all(model: Any, shards: Shards, sample: Sample, job: Any) -> None:
@@ -82,7 +81,8 @@ def _fit_all(model: Any, shards: Shards, sample: Sample, job: Any) -> None:
 def fit_in_pieces(model: Any, shards: Shards, job: Any) -> Sample:
     """Fit a `GPRegressor`. A file that the sample covers is fitted like any table."""
     model._check_settings()
-    _check(model)
+    if hindrance := obstacle(model):
+        raise ValueError(hindrance)
     sample = sample_of(shards, SAMPLE_ROWS, model._seed())
     if isinstance(shards, Streamed) and sample.rows == len(sample.keys):
         model.fit(*numbers_of(*sample.parts))

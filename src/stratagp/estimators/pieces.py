@@ -40,7 +40,7 @@ def _are_names(given: Any) -> bool:
     )
 
 
-def _separated(table: Any, *beside: Any) -> tuple[Any, ...]:
+def _separated(beside: Any, table: Any) -> tuple[Any, ...]:
     """The inputs, then the values of everything `beside` them, which may be names of columns."""
     if not len(table):
         return ()
@@ -58,15 +58,19 @@ def _separated(table: Any, *beside: Any) -> tuple[Any, ...]:
     return table.drop(columns=table.columns[named]) if named else table, *found
 
 
-def _opened(prepare: Any, beside: Any, _: int, piece: Any) -> tuple[Any, ...]:
-    return _separated(prepare(piece), *beside)
+def _opened(split: Any, _: int, piece: Any) -> tuple[Any, ...]:
+    return split(piece) if len(piece) else ()
 
 
-def _unchanged(table: Any) -> Any:
-    return table
+def scanned_shards(scan: Scan, split: Any, client: Any) -> Shards:
+    """Pieces that hold what `split` makes of each chunk."""
+    opened = functools.partial(_opened, split)
+    if client is None:
+        return Streamed(scan.__iter__).map(opened)
+    return Cluster(client, [client.submit(each, pure=False) for each in scan.pieces()]).map(opened)
 
 
-def shards_of(X: Any, beside: tuple[Any, ...], client: Any, prepare: Any = _unchanged) -> Shards:
+def shards_of(X: Any, beside: tuple[Any, ...], client: Any) -> Shards:
     """Pieces that each hold inputs, then what is `beside` them; an empty piece holds nothing."""
     if isinstance(X, Scan):
         if not all(_are_names(each) or np.ndim(each) == 0 for each in beside):
@@ -74,11 +78,7 @@ def shards_of(X: Any, beside: tuple[Any, ...], client: Any, prepare: Any = _unch
                 "with a scanned table, give the target and any weights as column names"
             )
         X = X.expecting(*(name for each in beside if _are_names(each) for name in np.ravel(each)))
-        opened = functools.partial(_opened, prepare, beside)
-        if client is None:
-            return Streamed(X.__iter__).map(opened)
-        futures = [client.submit(piece, pure=False) for piece in X.pieces()]
-        return Cluster(client, futures).map(opened)
+        return scanned_shards(X, functools.partial(_separated, beside), client)
     import dask
 
     parts = _partitions(X)
@@ -88,7 +88,13 @@ def shards_of(X: Any, beside: tuple[Any, ...], client: Any, prepare: Any = _unch
     ]
     if any(len(each) != len(parts) for each in others):
         raise ValueError("X and y need the same partitions; or give y as the name of a column")
-    tasks = list(map(dask.delayed(_separated), parts, *others))
+    tasks = list(
+        map(
+            dask.delayed(_separated),
+            zip(*others, strict=True) if others else [()] * len(parts),
+            parts,
+        )
+    )
     if client := client or _running_client():
         return Cluster(client, client.compute(tasks))
     return Streamed(lambda: (task.compute() for task in tasks))

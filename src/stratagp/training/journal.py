@@ -111,11 +111,14 @@ def checkpoint(path: str | Path) -> Iterator[None]:
     """
     journal = _FileJournal(Path(path))
     token = CURRENT.set(journal)
+    finished = False
     try:
         yield
+        finished = not journal.needed
     finally:
         CURRENT.reset(token)
+        empty = not journal.file.execute("SELECT 1 FROM results LIMIT 1").fetchone()
         journal.file.commit()
         journal.file.close()
-    if not journal.needed:
-        Path(path).unlink(missing_ok=True)
+        if finished or empty:
+            Path(path).unlink(missing_ok=True)
