@@ -21,6 +21,8 @@ def step(library, name):
     """Best warm time of one evaluation, under the better of one BLAS thread and all of them."""
     if name == "latent":
         run = _library(library).latent_step(*latent_data.oil_start())
+    elif name.startswith("series"):
+        run = _library(library).series_step(*problems.long_series(int(name.split("-")[1])))
     else:
         run = _library(library).step(name.split("-")[0], *problems.step_data(name))
     start = time.perf_counter()
@@ -47,6 +49,14 @@ def peer_fit(library, method, name, rows, allowance):
         trace.record(peer.fit(method, X, (y - y.mean()) / y.std(), trace))
         stopped = True
     return {"trace": trace.points, "stopped": stopped}
+
+
+def peer_vecchia(library, name, smoothness):
+    peer, (X, y, X_test, y_test) = _library(library), problems.spatial(name)
+    X, X_test = ((part - X.mean(axis=0)) / X.std(axis=0) for part in (X, X_test))
+    trace = problems.Trace(X_test, (y_test - y.mean()) / y.std(), np.log(y.std()), np.inf)
+    trace.record(peer.vecchia(X, (y - y.mean()) / y.std(), float(smoothness)))
+    return dict(zip(("seconds", "log_likelihood"), trace.points[0], strict=True))
 
 
 def peer_classify(library, name, goal, allowance):

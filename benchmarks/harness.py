@@ -14,6 +14,8 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 # The peers need different versions of NumPy. scikit-learn runs in GPy's environment.
 ENVIRONMENTS = {
+    "gpboost": ["gpboost==1.8.0", "pandas"],
+    "series": ["celerite2==0.3.3", "tinygp==0.3.1", "jax==0.10.2"],
     "gpflash": ["gpflash==0.3.0"],
     "gpflow": [
         "gpflow==2.11.2",
@@ -31,7 +33,7 @@ ENVIRONMENTS = {
 def interpreter(library):
     if library == "stratagp":
         return sys.executable
-    name = "gpy" if library == "sklearn" else library
+    name = {"sklearn": "gpy", "celerite2": "series", "tinygp": "series"}.get(library, library)
     folder, packages = ROOT / ".peers" / name, [*ENVIRONMENTS[name], "scikit-learn"]
     marker = folder / "installed"
     if not marker.exists() or marker.read_text() != str(packages):

@@ -137,3 +137,37 @@ class ClassTrace(Trace):
             self.record(predict)
             if seconds > self.allowance or self.points[-1][1] >= self.goal:
                 raise OutOfTimeError
+
+
+def long_series(rows):
+    rng = np.random.default_rng(0)
+    t = np.cumsum(rng.exponential(size=rows))
+    return t, np.sin(t / 9) + 0.1 * rng.normal(size=rows)
+
+
+def spatial(name):
+    """Protein's first split, or a random tenth of the daily highs by place and day."""
+    if name == "protein":
+        return uci(name)
+    import pandas as pd
+
+    daily, stations = (pd.read_csv(data_file(f"fields/noaa_{n}")) for n in ("daily", "stations"))
+    table = daily.merge(stations).dropna(subset="tmax").sample(frac=1, random_state=0)
+    days = (pd.to_datetime(table["date"]) - pd.Timestamp("1990-01-01")).dt.days
+    X, y = np.column_stack([table["lon"], table["lat"], days]), table["tmax"].to_numpy(float)
+    cut = round(0.9 * len(y))
+    return X[:cut], y[:cut], X[cut:], y[cut:]
+
+
+def simulated(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 8))
+    return X, np.sin(X[:, 0] * X[:, 1]) + X[:, 2] + 0.1 * rng.normal(size=rows)
+
+
+def friedman(rows, seed=0):
+    """Eight inputs that all matter, with detail that more rows keep revealing."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, 8))
+    y = np.sin(3 * np.pi * X[:, 0] * X[:, 1]) + 2 * (X[:, 2] - 0.5) ** 2 + X[:, 3] * X[:, 4]
+    return X, y + np.abs(X[:, 5] - X[:, 6]) * np.cos(4 * X[:, 7]) + 0.1 * rng.normal(size=rows)

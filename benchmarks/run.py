@@ -9,7 +9,7 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks.suites import dynamics, latent, regression, structure
+from benchmarks.suites import dynamics, large, latent, regression, structure
 
 SUITES = [
     *(regression.steps, regression.fits, regression.accuracy, regression.calibration),
@@ -19,6 +19,7 @@ SUITES = [
     *(latent.discovery, latent.pictures, latent.views, latent.partial, latent.collapsed_deep),
     *(dynamics.simulation, dynamics.other_simulators, dynamics.long_records),
     *(dynamics.identification, dynamics.simulation_speed),
+    *(large.automatic, large.kalman, large.vecchia, large.methods, large.rows, large.cluster),
 ]
 
 

@@ -135,12 +135,6 @@ def command_line(rows):
         }
 
 
-def _simulated(rows, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(rows, 8))
-    return X, np.sin(X[:, 0] * X[:, 1]) + X[:, 2] + 0.1 * rng.normal(size=rows)
-
-
 def _measured(job):
     """Seconds, and the most megabytes that the process held above its level before (Linux)."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the recorded peak.
@@ -151,12 +145,27 @@ def _measured(job):
 
 
 def predict_memory(estimator, rows):
-    model = ESTIMATORS[estimator]().fit(*_simulated(1000))
-    X = _simulated(int(rows), 1)[0]
+    model = ESTIMATORS[estimator]().fit(*problems.simulated(1000))
+    X = problems.simulated(int(rows), 1)[0]
     return _measured(lambda: model.predict(X, return_std=True))
 
 
 def fit_memory(estimator, rows):
-    X, y = _simulated(int(rows))
+    X, y = problems.simulated(int(rows))
     model = ESTIMATORS[estimator]()
     return _measured(lambda: model.fit(X, y)) | {"data_mb": (X.nbytes + y.nbytes) / 1e6}
+
+
+def series_step(t, y):
+    data, noise = sg.Data.of(t[:, None], y), sg.likelihoods.Gaussian(0.01)
+    model = sg.models.KalmanGP(sg.kernels.Matern32(10.0, 1.0), sg.means.Zero(), noise)
+    with sg.precision():
+        given = jax.device_put((model.initialise(data), data))
+
+    def run():
+        with sg.precision():
+            return jax.block_until_ready(
+                loss_and_gradient(sg.models.Model.loss, np.zeros(3), *given)
+            )[0]
+
+    return run

@@ -102,7 +102,7 @@ def test_a_skewed_target_gets_a_warp_and_consistent_answers(monkeypatch, tmp_pat
 def test_a_seasonal_series_is_forecast(monkeypatch, rng):
     only(monkeypatch, "a smooth", "a trend")
     days = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=160)})
-    y = np.arange(160) / 40 + (days["day"].dt.weekday >= 5) + 0.1 * rng.normal(size=160)
+    y = np.arange(160) / 40 + (days["day"].dt.day_of_week >= 5) + 0.1 * rng.normal(size=160)
     model = sg.AutoRegressor().fit(days[:130], y[:130])
     assert "seasons of period 7" in model.summary() and "forecast" in model.summary()
     assert sg.metrics.rmse(y[130:], model.predict_dist(days[130:])) < 0.16
@@ -114,9 +114,9 @@ def test_groups_keep_intervals_honest_for_new_groups(monkeypatch, rng):
     groups = np.repeat(np.arange(400), 5)
     X = rng.normal(size=(400, 2))[groups] + 0.003 * rng.normal(size=(2000, 2))
     y = X[:, 0] + rng.normal(size=400)[groups] + 0.05 * rng.normal(size=2000)
-    model = sg.AutoRegressor().fit(X[:300], y[:300], groups=groups[:300])
+    model = sg.AutoRegressor().fit(X[:750], y[:750], groups=groups[:750])
     assert model.trials_["rmse"].iloc[-1] > 0.7
-    assert sg.metrics.coverage(y[300:], model.predict_dist(X[300:])) > 0.9
+    assert sg.metrics.coverage(y[750:], model.predict_dist(X[750:])) > 0.9
 
 
 @slow

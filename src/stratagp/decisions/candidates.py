@@ -69,7 +69,7 @@ class Candidate:
             case "kalman":
                 return 6.0, 0.04 * min(n, 130), 0.001 * n
             case "sparse":
-                return 5.0, min(n, 12.3) * (1.4 + d / 80), 0.05 * n
+                return 5.0, min(n, 12.3) * (1.5 + d / 20), 0.05 * n
             case "variational":
                 return 3.0, min(6 * n, 8), min(1.8 * n, 3) + 0.03 * n
         batch = min(2 * n, 1 + (n > 20))  # in 512 rows

@@ -5,26 +5,25 @@ import numpy as np
 from stratagp.kernels.periodic import periodogram
 
 _CALENDAR = 1.0, 7.0, 365.25, 12.0, 24.0, 168.0  # in days, years, months or hours
-_STANDS_OUT = 5.0  # times the median amplitude at nearby frequencies
+_STANDS_OUT = 5.0  # times the median amplitude just below and just above a frequency
 _HARMONICS = 6
 
 
 def _strongest(x: np.ndarray, y: np.ndarray) -> float | None:
     """The highest peak among those that stand out, since red noise is high but has no peaks."""
     frequencies, amplitudes = periodogram(x, y)
+    untried, width = amplitudes.copy(), 1.5 / np.ptp(x)
     for _ in range(12):
-        if np.nanmax(amplitudes, initial=0) <= 1e-9 * np.std(y):
-            return None
-        f, width = frequencies[at := np.nanargmax(amplitudes)], 1.5 / np.ptp(x)
+        if untried.max(initial=0) <= 1e-9 * np.std(y):
+            break
+        f = frequencies[at := np.argmax(untried)]
         apart = np.abs(frequencies - f)
-        around = amplitudes[(apart > width) & (apart < max(f / 2, 5 * width))]
-        if (
-            f >= 2 * width
-            and np.isfinite(around).any()
-            and amplitudes[at] > _STANDS_OUT * np.nanmedian(around)
-        ):
+        near = (apart > width) & (apart < max(f / 2, 5 * width))
+        sides = [amplitudes[near & side] for side in (frequencies < f, frequencies > f)]
+        floor = max((np.median(side) for side in sides if len(side)), default=np.inf)
+        if f >= 2 * width and amplitudes[at] > _STANDS_OUT * floor:
             return float(1 / f)
-        amplitudes = np.where(apart < max(f / 4, width), np.nan, amplitudes)
+        untried[apart < max(f / 4, width)] = 0
     return None
 
 
