@@ -9,6 +9,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = (
     "guide",
+    "automatic",
+    "large",
     "kernels",
     "likelihoods",
     "models",

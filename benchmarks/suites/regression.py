@@ -35,7 +35,7 @@ def fits(quick):
     jobs = [("exact", "concrete", 0), ("exact", "energy", 0), ("exact", "kin8nm", 4000)]
     jobs += [("sparse", "protein", 0), ("deep", "kin8nm", 0), ("deep", "protein", 0)]
     for method, name, rows in jobs[:2] if quick else jobs:
-        estimator, title = "deep" if method == "deep" else "default", f"{method}, {name}"
+        estimator, title = "default" if method == "exact" else method, f"{method}, {name}"
         ours = cell("stratagp", "fit", estimator, name, 0, rows, "warm")
         seconds = f"{ours['cold']:.1f} (warm {ours['warm']:.1f})"
         yield (
@@ -63,10 +63,9 @@ def fits(quick):
 def accuracy(quick):
     yield "Data", "Estimator", "Log-likelihood", "RMSE", "Coverage", "Longest fit s", "Kept"
     for name in ["yacht", "step"] if quick else [*SMALL, *LARGE, "step"]:
-        # On the large sets the default is the sparse method.
         for estimator in [
             "default",
-            *["sparse"] * (name not in LARGE),
+            "sparse",
             "deep",
             *["deep_only"] * (name in DEPTH_ALONE),
         ]:

@@ -115,6 +115,9 @@ def fit(
     group: Annotated[
         str | None, _option("Column whose groups are held out whole.", metavar="NAME")
     ] = None,
+    time: Annotated[
+        str | None, _option("For --model auto: the column of a series' time.", metavar="NAME")
+    ] = None,
     report: Annotated[Path | None, _option("HTML page to write.", metavar="FILE")] = None,
     chunked: Chunked = None,
     scheduler: Annotated[
@@ -134,7 +137,7 @@ def fit(
     source = run.Source(table, sheet, encoding, decimal, day_first)
     roles = run.Roles(target, ignore or [], categorical or [], weight, group)
     settings = {"likelihood": likelihood, "method": method, "time_budget": time_budget}
-    estimator = run.Choice(model.value, seed, settings)
+    estimator = run.Choice(model.value, seed, settings | {"time": time})
     run.fit(source, roles, estimator, output, report, checkpoint, chunked, scheduler)
 
 

@@ -50,7 +50,7 @@ class Source:
 
     @contextmanager
     def open(self, expect: Sequence[str], chunked: bool = False) -> Iterator[Any]:
-        """A frame, or a scan. Errors in the block are about its contents, and get the file's name."""
+        """A frame or a scan. Errors in the block are about it, and get the file's name."""
         options = {
             name: value for name, value in vars(self).items() if name not in ("path", "sheet")
         }

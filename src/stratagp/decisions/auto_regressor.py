@@ -77,8 +77,15 @@ def _stacked(
         relevance=stacking.shares @ np.array([each.relevance for each in members]),
         origin=None,
     )
-    found = tuple(members), stacking, (*verdicts, overall), search.validation.words, notes, clock
-    return StackedFit(*vars(lead).values(), *found)
+    return StackedFit(
+        **vars(lead),
+        members=tuple(members),
+        stacking=stacking,
+        verdicts=(*verdicts, overall),
+        validation=search.validation.words,
+        notes=notes,
+        clock_acted=clock,
+    )
 
 
 def _mixture(
@@ -96,8 +103,8 @@ class AutoRegressor(Regressor):
     """Tries kernels, warps, noise models, methods and depth, and stacks those that predict best.
 
     Args:
-        time_budget: Seconds on two ordinary cores, for all targets together. It sets the plan, which
-            is the same on every machine; the clock stops the search only if it overruns by a quarter.
+        time_budget: Seconds on two ordinary cores, for all targets together. It sets a plan that
+            is the same on every machine. The clock stops only a search that is a quarter over.
         time: The column that makes the table a series, which is validated by forecasting. "auto"
             looks for one, and None says that there is none.
         random_state: Seeds the folds and each model.
@@ -132,7 +139,7 @@ class AutoRegressor(Regressor):
         if not (isinstance(self.time_budget, numbers.Real) and float(self.time_budget) > 0):
             raise ValueError(f"time_budget must be a positive number, not {self.time_budget!r}")
 
-    def _fit_targets(self, encoder: Encoder, codes: np.ndarray, *given: Any, **more: Any) -> Any:  # type: ignore[override]
+    def _fit_targets(self, encoder: Encoder, codes: np.ndarray, *given: Any, **more: Any) -> Any:
         at = time_column(encoder, codes, self.time)
         more["time"] = None if at is None else encoder.positions[encoder.used[at].name][0]
         more["groups"] = group_numbers(more["groups"], len(codes))
@@ -152,10 +159,9 @@ class AutoRegressor(Regressor):
             )
         if len(data) < FEWEST_ROWS or not validation.held or np.ptp(data.y[validation.rows]) == 0:
             return replace(fit_shallow(problem), reason="too few rows or values to compare models")
-        learning = data.take(validation.learning)
-        periods = () if time is None else find_periods(learning.X[:, time], learning.y[:, 0])
-        sizes = *data.X.shape, len(validation.held), in_time, time, tuple(periods)
-        shape = candidates.Shape(*sizes, bool(data.noise.any()))  # type: ignore[call-arg]
+        periods = () if time is None else find_periods(data.X[:, time], data.y[:, 0])
+        sizes = len(data), data.X.shape[1], len(validation.held)
+        shape = candidates.Shape(*sizes, in_time, time, tuple(periods), bool(data.noise.any()))
         return _stacked(problem, Search(problem, validation, budget), shape, budget)
 
     @property

@@ -13,7 +13,16 @@ from stratagp.estimators.fitting.deep import Architecture, fit_deep
 from stratagp.estimators.fitting.methods import EXACT_ROWS, METHODS
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.vecchia import fit_vecchia, neural_kernel
-from stratagp.kernels import RBF, Linear, Matern12, Matern32, Matern52, Periodic, Stretched
+from stratagp.kernels import (
+    RBF,
+    Linear,
+    Matern12,
+    Matern32,
+    Matern52,
+    Periodic,
+    Polynomial,
+    Stretched,
+)
 from stratagp.parameters import Parameter
 
 SPENT = 0.85  # the share of a budget that a plan may fill
@@ -86,7 +95,7 @@ class Candidate:
 def _seasonal(shape: Shape) -> Iterator[Candidate]:
     """A slow trend, seasons whose shape drifts, and weather."""
     assert shape.time is not None
-    on_time = {"columns": shape.time if shape.columns > 1 else None}
+    on_time: Any = {"columns": shape.time if shape.columns > 1 else None}
     method = "exact" if shape.rows <= EXACT_ROWS else "kalman" if shape.columns == 1 else "sparse"
     seasons: Any = Matern32(**on_time)
     for period in shape.periods:
@@ -100,10 +109,9 @@ def _seasonal(shape: Shape) -> Iterator[Candidate]:
     if shape.periods and method == "kalman":
         yield Candidate(f"seasons of period {names}", method, seasons, effort=effort)
     elif shape.periods:
-        trend = Linear(**on_time) + RBF(**on_time)
-        yield Candidate(
-            f"a trend and seasons of period {names}", method, trend + seasons, effort=effort
-        )
+        for name, trend in (("a trend", Linear), ("a curving trend", Polynomial)):
+            kernel = trend(**on_time) + Matern52(**on_time) + seasons
+            yield Candidate(f"{name} and seasons of period {names}", method, kernel, effort=effort)
     if method == "exact":
         yield Candidate("a line and a rough kernel", method, Linear() + Matern32(), effort=1.3)
 
@@ -165,7 +173,8 @@ def plan(shape: Shape, budget: float) -> tuple[list[Candidate], list[Candidate]]
     offered = list((_for_few_rows if shape.rows <= _RICH_ROWS else _for_many_rows)(shape))
     if shape.known_noise:
         offered = [each for each in offered if each.likelihood == "gaussian" and each.depth == 1]
-    chosen, left, skipped = offered[:1], SPENT * budget - 2 - offered[0].cost(shape), []
+    chosen, left = offered[:1], SPENT * budget - 2 - offered[0].cost(shape)
+    skipped: list[Candidate] = []
     for candidate in offered[1:]:
         fits = candidate.cost(shape) <= left
         (chosen if fits else skipped).append(candidate)

@@ -5,7 +5,6 @@ import numpy as np
 from stratagp.kernels.periodic import periodogram
 
 _CALENDAR = 1.0, 7.0, 365.25, 12.0, 24.0, 168.0  # in days, years, months or hours
-_STANDS_OUT = 5.0  # times the median amplitude just below and just above a frequency
 _HARMONICS = 6
 
 
@@ -13,6 +12,8 @@ def _strongest(x: np.ndarray, y: np.ndarray) -> float | None:
     """The highest peak among those that stand out, since red noise is high but has no peaks."""
     frequencies, amplitudes = periodogram(x, y)
     untried, width = amplitudes.copy(), 1.5 / np.ptp(x)
+    # Noise's amplitude exceeds r times its median with probability 2^(−r²), at each frequency.
+    needed = np.sqrt(np.log2(500 * len(x)))
     for _ in range(12):
         if untried.max(initial=0) <= 1e-9 * np.std(y):
             break
@@ -21,7 +22,7 @@ def _strongest(x: np.ndarray, y: np.ndarray) -> float | None:
         near = (apart > width) & (apart < max(f / 2, 5 * width))
         sides = [amplitudes[near & side] for side in (frequencies < f, frequencies > f)]
         floor = max((np.median(side) for side in sides if len(side)), default=np.inf)
-        if f >= 2 * width and amplitudes[at] > _STANDS_OUT * floor:
+        if f >= 2 * width and amplitudes[at] > needed * floor:
             return float(1 / f)
         untried[apart < max(f / 4, width)] = 0
     return None

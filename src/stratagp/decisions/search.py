@@ -69,8 +69,10 @@ class Trial:
 
 
 def _on_rows(problem: Problem, rows: np.ndarray) -> Problem:
-    parts = (each.take(rows) for each in (problem.rows.learning, problem.rows.conditioning))
-    return problem if rows.all() else replace(problem, rows=MergedRows(*parts, np.zeros(0, int)))  # type: ignore[call-arg]
+    if rows.all():
+        return problem
+    parts = problem.rows.learning.take(rows), problem.rows.conditioning.take(rows)
+    return replace(problem, rows=MergedRows(*parts, np.arange(rows.sum())))
 
 
 def _given(problem: Problem, fit: Fit, rows: Any) -> Posterior:

@@ -116,5 +116,5 @@ class Validation:
     def coarser(self, count: int) -> "Validation":
         """With neighbouring folds joined, for a model that must be trained anew for each."""
         parts = np.array_split(np.array(self.held), min(count, len(self.held)))
-        held = [part.any(axis=0) for part in parts]
+        held = [np.logical_or.reduce(part) for part in parts]
         return Validation(self.learning, [~each for each in held], held, self.words)

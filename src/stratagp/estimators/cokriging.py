@@ -99,6 +99,7 @@ class Cokriging(Regressor):
         progress: Progress,
         *columns: np.ndarray,
         errors: np.ndarray | None = None,
+        **more: Any,
     ) -> tuple[Fit, ...]:
         Y, weights, noise = columns
         if Y.shape[1] > MAX_TARGETS:

@@ -40,7 +40,7 @@ class GPRegressor(Regressor):
         mean: The prior mean. Default: a learned constant.
         likelihood: A name in `likelihoods.BY_NAME`, such as "student_t", or a `Likelihood`.
         method: "exact", "sparse", "vecchia", "kalman", "hilbert", "fourier", "variational", "ep",
-            "svgp", "semi_described", or "auto" to choose by the data, the kernel and the likelihood.
+            "svgp", "semi_described", or "auto" to choose by the data and the other settings.
         hyperparameters: Chosen by "evidence" or by "loo" (leave-one-out), or integrated out by
             "grid", "laplace", "metropolis", "nuts" or "smc".
         n_inducing: Inducing points or basis functions. Default: from the number of rows.
@@ -112,19 +112,14 @@ class GPRegressor(Regressor):
         return self.method == "semi_described" or (automatic and errors is not None)
 
     def _fit_target(self, problem: Problem) -> Fit:
-        method = choose_method(problem, self.method)[0]
-        if self.method == "auto" and self.n_neighbours:
-            method = "vecchia"
-        elif (self.method, method) == ("auto", "kalman") and self.hyperparameters != "evidence":
-            method = "sparse"
+        asked = "vecchia" if self.method == "auto" and self.n_neighbours else self.method
+        method = choose_method(problem, asked)[0]
         check_hyperparameters(self.hyperparameters, method)
         if method == "semi_described" and self.kernel is None:
             problem = replace(problem, kernel=RBF())  # It has the closed form.
         if method == "vecchia":
             return fit_vecchia(problem, "as asked", loo=self.hyperparameters == "loo")
-        if self.hyperparameters == "evidence":
-            return fit_shallow(problem, self.method, local=True)
-        return METHODS[method](problem, choose_method(problem, self.method)[1])
+        return fit_shallow(problem, asked, local=self.hyperparameters == "evidence")
 
     def _fit_again(self, problem: Problem, method: str) -> Fit:
         if method == "vecchia":

@@ -64,7 +64,8 @@ def _fit_all(model: Any, shards: Shards, sample: Sample, job: Any) -> None:
     def fit(seed: int, progress: Any, at: int) -> Fit:
         rows = merge_rows(inputs, Y[:, at], weights[:, at], noise[:, at])
         unit = rows.conditioning.weights.sum() / weights[rows.origin >= 0, at].sum()
-        parts = model._part("kernel"), model._part("mean"), likelihood.settled(census.lowest[at])
+        kernel, mean = model._part("kernel"), model._part("mean")
+        parts = kernel, mean, likelihood.settled(census.lowest[at])
         limits = model.n_inducing, model.max_iter, seed, progress
         problem = Problem(rows, *parts, encoder.positions, *limits)
         beyond = large.AllRows(pieces, census, encoder, at, float(unit), job)

@@ -105,6 +105,7 @@ class BayesianLinearRegression(Regressor):
         progress: Progress,
         *columns: np.ndarray,
         errors: np.ndarray | None = None,
+        **more: Any,
     ) -> tuple[Fit, ...]:
         X, (Y, weights, _) = encoder.inputs(codes), columns
         first = np.argmax(~np.isnan(Y) & (weights > 0), axis=0)

@@ -75,7 +75,7 @@ def summarise(system: StateSpace, gaps: Array, precision: Array, y: Array) -> tu
     start = Moments(mean, jnp.zeros((size, size, lanes))), jnp.zeros((size + 1, size + 1, lanes))
     end, ratios = jax.lax.scan(jax.checkpoint(step, prevent_cse=False), start, (gaps, precision, y))
     state, form = jax.tree.map(lambda each: jnp.moveaxis(each, -1, 0), end)
-    return Summary(*state, form), jnp.sum(jnp.log(ratios))
+    return Summary(state.mean, state.covariance, form), jnp.sum(jnp.log(ratios))
 
 
 def absorb(state: Moments, evidence: Evidence) -> tuple[Moments, Array]:

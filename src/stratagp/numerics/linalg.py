@@ -90,7 +90,7 @@ def _log_det_and_quadratic_jvp(
 
 
 def in_turn(function: F) -> F:
-    """Under `vmap` on a CPU, a loop. Two batched LAPACK calls at once can deadlock XLA's threads."""
+    """Under `vmap` on a CPU, a loop: two batched LAPACK calls at once can deadlock XLA."""
 
     def chosen(*arrays: Array) -> Any:
         on_cpu = jax.default_backend() == "cpu"

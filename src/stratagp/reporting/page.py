@@ -60,7 +60,7 @@ def _scores(trial: Trial, target: int) -> Iterator[str]:
         guide = "Lower log-loss means better probabilities."
     else:
         scores, share = assessment.regression_scores(trial, target), "95% coverage"
-        guide = "Lower RMSE and CRPS are better, and a higher log-likelihood. Coverage should be near 95%."
+        guide = "Lower RMSE and CRPS are better, and so is a higher log-likelihood."
     yield _tag("h2", "Held-out scores")
     yield _tag("p", f"{trial.words} The baselines learn from the same rows. {guide}")
     yield _table(scores.assign(**{share: scores[share].map("{:.1%}".format)}), index=True)
@@ -122,7 +122,9 @@ def _suspects(trial: Trial, target: int) -> Iterator[str]:
     yield _tag(
         "p",
         f"Of {checked:,} rows checked, {len(found):,} would be very unlikely under the model; look "
-        f"for a slip or a special cause. {f'The first {_SUSPECTS} are shown.' * (len(found) > _SUSPECTS)}",
+        "for a slip or a special cause. The chance is that of a value at least so far out."
+        + f" The first {_SUSPECTS} are shown."
+        * (len(found) > _SUSPECTS),
     )
     shown = pd.concat([found["own"], found["inputs"].iloc[:, :_SUSPECT_INPUTS]], axis=1)
     yield _table(shown.head(_SUSPECTS), index=False)
@@ -176,6 +178,7 @@ def report(
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
             _tag("title", f"Predicting {', '.join(model.target_names_)}"),
-            f"<style>{(resources.files(__package__) / 'page.css').read_text()}</style></head><body>",
+            f"<style>{(resources.files(__package__) / 'page.css').read_text()}</style>",
+            "</head><body>",
         ]
         temporary.write_text("\n".join([*head, *_body(model, trial), "</body></html>"]), "utf-8")

@@ -81,7 +81,7 @@ class Scan:
         yield layout.without_totals(table)
 
     def pieces(self) -> Iterator[Callable[[], pd.DataFrame]]:
-        """For other machines: row groups of Parquet to read themselves, or else text already read."""
+        """For other machines: Parquet's row groups to read themselves, or text already read."""
         if not files.is_parquet(self.path):
             yield from (chunk.copy for chunk in self)
             return

@@ -203,7 +203,9 @@ class Minibatch:
             else:
                 value, *leaves = jax.tree.leaves(advanced())
             losses = (*state.losses, float(value))
-            state = MinibatchState._make([state.start, *form.unflatten(leaves), seed, losses])
+            state = MinibatchState._make(
+                [state.start, *jax.tree.unflatten(form, leaves), seed, losses]
+            )
             progress.update(ROUND * len(state.losses), state.losses[-1])
 
         status: Status = "step limit"

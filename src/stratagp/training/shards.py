@@ -40,7 +40,7 @@ class Shards(abc.ABC):
     ) -> Any:
         """A sum of the form `like`, which a checkpoint keeps. `job` identifies the rows."""
         leaves = progress.journal.recall(lambda: self.total(function, *shared), job, shared)
-        return jax.tree.structure(like).unflatten(leaves)
+        return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 def _in_scope(function: Callable[..., Any], number: int, piece: Any, shared: Any) -> Any:
@@ -78,7 +78,7 @@ class Streamed(Shards):
             total = add(total or None, jax.tree.leaves(part) or None) or []
             progress.journal.write(key, [count, *total])
             progress.update(count)
-        return jax.tree.structure(like).unflatten(total)
+        return jax.tree.unflatten(jax.tree.structure(like), total)
 
 
 class _Parcel:

@@ -40,8 +40,11 @@ _CLEAR = 0.03  # nats a row
 _QUIET = 0.03  # of the target's variance; with more noise a rough kernel says little
 
 
-def choose_method(problem: Problem, method: str = "auto") -> tuple[str, str]:
-    """The named method, or the one that suits the likelihood and the number of rows, and why."""
+def choose_method(problem: Problem, method: str = "auto", local: bool = False) -> tuple[str, str]:
+    """The named method, or the one that suits the likelihood and the number of rows, and why.
+
+    `local` admits the methods for many rows whose posterior is not a `Process`.
+    """
     rows = len(problem.data)
     if method != "auto":
         return method, "as asked"
@@ -57,7 +60,8 @@ def choose_method(problem: Problem, method: str = "auto") -> tuple[str, str]:
         return "sparse", "n_inducing was given"
     if rows <= EXACT_ROWS:
         return "exact", f"at most {EXACT_ROWS:,} rows"
-    if problem.data.X.shape[1] == 1 and (states_of(problem.start()[0]) or np.inf) <= _KALMAN_STATES:
+    series = local and problem.data.X.shape[1] == 1
+    if series and (states_of(problem.start()[0]) or np.inf) <= _KALMAN_STATES:
         return "kalman", f"one input, and more than {EXACT_ROWS:,} rows"
     return "sparse", f"more than {EXACT_ROWS:,} rows"
 
@@ -84,18 +88,16 @@ def _local_or_sparse(problem: Problem, reason: str) -> Fit:
             local, reason=f"{local.reason}; the function is too rough for inducing points"
         )
     sparse = fit_sparse(problem, reason)
-    lead = np.subtract(*_left_out_scores(problem, local.posterior, sparse.posterior))
+    near, far = _left_out_scores(problem, local.posterior, sparse.posterior)
     # A tie goes to the sparse GP, which is smooth, small and holds no training rows.
-    best, other = (local, "sparse") if lead > _CLEAR else (sparse, "vecchia")
-    return replace(
-        best,
-        reason=f"{best.reason}; left-out rows score {lead if best is local else -lead:+.2f} against {other}",
-    )
+    best = local if near > far + _CLEAR else sparse
+    compared = f"on left-out rows vecchia scores {near - far:+.2f} against sparse"
+    return replace(best, reason=f"{best.reason}; {compared}")
 
 
 def fit_shallow(problem: Problem, method: str = "auto", *, local: bool = False) -> Fit:
-    """With `local`, the automatic choice for many rows may be Vecchia's approximation."""
-    chosen, reason = choose_method(problem, method)
+    """With `local`, the automatic choice for many rows may be "kalman" or "vecchia"."""
+    chosen, reason = choose_method(problem, method, local)
     plain = isinstance(problem.kernel, Stationary) and type(problem.likelihood) is Gaussian
     if local and plain and (method, chosen, problem.n_inducing) == ("auto", "sparse", None):
         return _local_or_sparse(problem, reason)

@@ -94,7 +94,7 @@ def _train(
 
 
 def condition_sites(problem: Problem, posterior: Posterior, data: Data) -> Posterior:
-    """A variational posterior with its parameters and inducing points as they are, on other rows."""
+    """A variational posterior on other rows, with its parameters and points as they are."""
     latents = tuple(
         LatentGP(each.kernel, each.mean, each.inducing, len(each.pattern))
         for each in posterior.processes

@@ -37,6 +37,13 @@ def _counts(_: int, Y: np.ndarray, view: View) -> np.ndarray:
     return np.array([len(Y), np.sum(~np.isnan(Y)), view.log_stretch(Y).sum() if len(Y) else 0])
 
 
+def _as_data(X: np.ndarray, Y: np.ndarray, gaps: bool) -> Data:
+    """Every piece must group its outputs alike, or their sums would not add."""
+    pattern = tuple(range(Y.shape[1])) if gaps else (0,) * Y.shape[1]
+    weights = 1.0 * ~np.isnan(Y[:, : max(pattern) + 1])
+    return Data(X, np.nan_to_num(Y), weights, 0 * weights, pattern)
+
+
 def _placed(
     _: int, Y: np.ndarray, posterior: LatentPosterior, anchors: Anchors, gaps: bool, size: int
 ) -> list[Data]:
@@ -44,11 +51,7 @@ def _placed(
     if not len(Y):
         return []
     x = take(infer_rows(posterior, anchors, Y, count=20)[0], 0)[0]
-    # Every piece must group its outputs alike, or their sums would not add.
-    pattern = tuple(range(Y.shape[1])) if gaps else (0,) * Y.shape[1]
-    weights = 1.0 * ~np.isnan(Y[:, : max(pattern) + 1])
-    data = Data(np.hstack([x.mean, x.variance]), np.nan_to_num(Y), weights, 0 * weights, pattern)
-    return list(in_slabs(data, size))
+    return list(in_slabs(_as_data(np.hstack([x.mean, x.variance]), Y, gaps), size))
 
 
 @formula
@@ -74,9 +77,8 @@ class SpreadRows:
         self, model: LatentModel, posterior: LatentPosterior, anchors_for: Any, progress: Progress
     ) -> tuple[LatentPosterior, float, int]:
         """The posterior given all rows, its bound, and the steps taken."""
-        columns, steps = model.ends[-1], 0
-        pattern = tuple(range(columns)) if self.gaps else (0,) * columns
-        like = Data(*(np.zeros((1, n)) for n in (0, columns, *[max(pattern) + 1] * 2)), pattern)  # type: ignore[call-arg]
+        blank = np.zeros((1, model.ends[-1]))
+        like, steps = _as_data(blank, blank, self.gaps), 0
         model, size = replace(model, top=None), min(_SLAB, padded_size(self.rows))  # type: ignore[arg-type]
         for turn in range(1, ROUNDS + 1):
             progress.stage = f"Fitting all rows, round {turn} of {ROUNDS}"

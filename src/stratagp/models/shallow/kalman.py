@@ -107,7 +107,8 @@ class KalmanGP(Model):
             reverse=True,
         )[1]
         parts = self.likelihood, Subject(self.kernel, self.mean), self
-        return KalmanPosterior(*parts, *blocks, *before, after)
+        times, precisions, residuals = blocks
+        return KalmanPosterior(*parts, times, precisions, residuals, *before, after)
 
 
 @register
@@ -207,7 +208,7 @@ class KalmanPosterior(SubjectPosterior):
 
 
 class _Part(KalmanPosterior):
-    """The state does not say which term a value belongs to, so a part takes a pass over the rows."""
+    """A term's posterior takes a pass over the rows, as a covariance does."""
 
     @formula
     def mixture(self, X: Points) -> tuple[Mixture, Mixture]:
