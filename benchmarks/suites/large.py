@@ -97,7 +97,7 @@ def rows(quick):
 
 def cluster(quick):
     yield "Workers", "Rows", "Points", "Seconds a step", "MB sent by workers", "Error of the loss"
-    jobs = [(1, 2**17, 512), (2, 2**17, 512), (2, 2**18, 512), (2, 2**18, 256)]
+    jobs = [(1, 2**16, 512), (2, 2**16, 512), (2, 2**17, 512), (2, 2**17, 256)]
     for job in jobs[:2] if quick else jobs:
         found = cell("stratagp", "large.cluster_step", *job)
         measured = f"{found['seconds']:.2f}", f"{found['sent_mb']:.1f}", f"{found['error']:.0e}"

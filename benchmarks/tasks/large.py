@@ -73,7 +73,7 @@ def from_parquet(rows):
         with pq.ParquetWriter(path, pa.Table.from_pandas(test).schema) as writer:
             for seed in range(int(rows) // 250_000):
                 writer.write_table(pa.Table.from_pandas(frame(250_000, seed)))
-        return _scored(sg.GPRegressor(), sg.scan_table(path), "y", test, test["y"])[0]
+        return _scored(sg.GPRegressor(n_inducing=512), sg.scan_table(path), "y", test, test["y"])[0]
 
 
 def _pin(cores, dask_worker):

@@ -52,6 +52,17 @@ def test_a_report_on_a_classifier_with_given_test_rows(raw_table, tmp_path):
 
 
 @slow
+def test_a_report_keeps_known_noise_its_own_columns_and_digits(rng, tmp_path):
+    X, noise = pd.DataFrame({"a": rng.uniform(0, 6, 80)}), np.where(np.arange(80) % 8, 0, 9.0)
+    y = 101_325 + np.sin(X["a"]) + rng.normal(0, np.sqrt(noise + 1e-3))
+    y[3] = 101_327
+    model = sg.GPRegressor().fit(X, y, noise_variance=noise)
+    sg.report(model, X.assign(leak=y), y, tmp_path / "r.html", noise_variance=noise)
+    text = Page(tmp_path / "r.html").text
+    assert "leak" not in text and "1 would be very unlikely" in text and "101327" in text
+
+
+@slow
 def test_the_automatic_model_with_groups(command, raw_table):
     raw_table.assign(farm=np.arange(120) // 4).to_csv("t.csv", index=False)
     done = command("fit t.csv --target crop -o m.sgp --model auto --time-budget 8 --group farm")
@@ -71,7 +82,7 @@ def test_chunks_and_a_scheduler(name, command, raw_table, cluster, monkeypatch):
     raw_table.to_parquet("t.parquet", row_group_size=50)
     for option in ("", f"--scheduler {cluster.scheduler.address}"):
         done = command(f"fit {name} --target crop -o m.sgp {option}")
-        assert "sparse GP, 120 distinct rows" in done.out, done.error
+        assert "sparse GP, 120 rows" in done.out, done.error
         chunked, whole = (command(f"predict m.sgp {name} {how}").out for how in ("", "--whole"))
         assert chunked == whole
         assert np.std(pd.read_csv(io.StringIO(whole))["mean"] - raw_table["crop"]) < 0.15

@@ -25,6 +25,11 @@ def test_duplicates_and_groups_stay_in_one_fold(seed, rows):
         assert not np.isin(X[held], X[seen]).any() and not np.isin(groups[held], groups[seen]).any()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_dominant_group_leaves_the_other_to_hold_out(seed):
+    assert len(Validation.of(places(np.repeat([0, 1], [57, 3]), None, seed), False).held) == 2
+
+
 def test_a_series_is_judged_on_its_future(rng):
     time = rng.integers(0, 100, 300) * 1.0
     folds = Validation.of(places(units(np.c_[time, rng.random(300)]), time, 0), True)
@@ -96,6 +101,15 @@ def test_a_skewed_target_gets_a_warp_and_consistent_answers(monkeypatch, tmp_pat
     sg.save(model, tmp_path / "m.sgp")
     np.testing.assert_array_equal(sg.load(tmp_path / "m.sgp").predict(new[:3]), dist.mean)
     np.testing.assert_array_equal(sg.AutoRegressor().fit(X, y).predict(new[:3]), dist.mean)
+
+
+@slow
+def test_intervals_hold_whole_number_ratings(monkeypatch):
+    only(monkeypatch, "a smooth", "a warped")
+    X, y = smooth_problem(1300, noise=0.3)
+    y = np.round(5 + 0.6 * y)
+    dist = sg.AutoRegressor().fit(X[:300], y[:300]).predict_dist(X[300:])
+    assert sg.metrics.coverage(y[300:], dist) > 0.93
 
 
 @slow

@@ -67,9 +67,16 @@ def test_a_scanned_fit_is_the_sparse_gp_of_all_rows(table, tmp_path):
         model.predict(scan), whole.condition(data).marginals(X)[0][:, 0], 1e-6
     )
     assert not model.outside_range(table).any()
-    assert "1,999 distinct rows" in model.summary() and "1 row has no 'y'" in model.summary()
+    assert "1,999 rows" in model.summary() and "1 row has no 'y'" in model.summary()
     with pytest.raises(ValueError, match="only GPRegressor"):
         sg.DeepGPRegressor().fit(scan, table["y"])
+
+
+def test_a_unit_cannot_change_between_chunks(raw_model, raw_table, tmp_path):
+    table = raw_table.assign(dose=["1.5 kg"] * 60 + ["900 g"] * 60)
+    table.to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="row 61: '900 g' is not in 'kg'"):
+        raw_model.predict(sg.scan_table(tmp_path / "t.parquet", chunk_rows=60))
 
 
 class Killed(Exception):
@@ -175,7 +182,10 @@ def test_dask_arrays_with_and_without_a_client(cluster, monkeypatch):
     rows = dask.array.from_array(X, (700, 1)), dask.array.from_array(y, 900)
     for client in (cluster, None):
         model = small().fit(*rows, client=client)
-        assert model.score(X, y) > 0.97 and "2,000 rows in 3 pieces" in model.summary()
+        assert model.score(X, y) > 0.97 and "pieces: 3" in model.summary()
+    filtered = rows[0].to_dask_dataframe().loc[lambda frame: frame.index < 0]
+    assert not len(model.predict(filtered).compute())
+    np.testing.assert_allclose(model.predict(rows[0]).compute(), model.predict(X))
 
 
 @slow

@@ -33,6 +33,17 @@ def test_each_method_answers_every_query(method):
     np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict(new[1:]), dist.mean[1:])
 
 
+def test_vecchia_sees_past_replicates(rng):
+    def truth(X):
+        return np.sin(2 * X[:, 0]) + X[:, 1] / 2
+
+    X = np.tile(0.6 * np.indices((6, 6)).reshape(2, -1).T, (70, 1))
+    model = sg.GPRegressor(k.Matern52(), method="vecchia")
+    model.fit(X, truth(X) + 0.1 * rng.normal(size=len(X)))
+    new = rng.uniform(0, 3, (200, 2))
+    assert np.std(model.predict(new) - truth(new)) < 0.03
+
+
 def test_vecchia_follows_noise_that_varies(rng):
     X = rng.uniform(-2, 2, (3000, 2))
     y = np.sin(2 * X[:, 0]) + X[:, 1] + np.where(X[:, 0] > 0, 0.5, 0.05) * rng.normal(size=3000)
@@ -57,7 +68,7 @@ def test_the_automatic_choice_reads_the_data(case, monkeypatch, rng):
     monkeypatch.setattr(methods, "EXACT_ROWS", 500)
     monkeypatch.setattr("stratagp.estimators.fitting.sparse.LEARNED_POINTS", 32)
     X, y = smooth_problem(1500, 1 if case == "kalman" else 2)
-    y += (case == "vecchia") * np.sin(9 * X[:, 0]) * np.sin(11 * X[:, 1])
+    y += (case == "vecchia") * np.sin(9 * X[:, 0]) * np.sin(11 * X[:, -1])
     assert sg.GPRegressor().fit(X, y).method_ == case
 
 

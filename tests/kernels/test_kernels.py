@@ -124,6 +124,7 @@ CASES = [
     (kernels.RBF(ARD) + kernels.Linear(0.2), reference.RBF(ARD) + 0.2 * reference.DotProduct(0)),
     (kernels.RBF(ARD) * kernels.Matern32(2.0), reference.RBF(ARD) * reference.Matern(2.0, nu=1.5)),
 ]
+WITHOUT_A_START = kernels.Chordal, kernels.Generative, kernels.Coregional
 every_kernel = pytest.mark.parametrize(
     ("kernel", "expected"), CASES, ids=[type(kernel).__name__ for kernel, _ in CASES]
 )
@@ -162,7 +163,7 @@ def test_random_features_average_to_the_kernel(kernel, expected, float64):
     np.testing.assert_allclose(phi @ phi.T / phi.shape[1], kernel.cross(X, X), atol=0.06)
 
 
-@pytest.mark.parametrize("kind", [type(k) for k, _ in CASES[:-4] if type(k) is not kernels.Chordal])
+@pytest.mark.parametrize("kind", [type(k) for k, _ in CASES[:-5] if type(k) not in WITHOUT_A_START])
 def test_the_start_follows_the_units(kind, rng):
     inputs, y = rng.normal(size=(30, 2)), rng.normal(size=30)
     changed = inputs * [1e6, 1e-6] + [1e9, 0]

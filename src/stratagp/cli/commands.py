@@ -51,11 +51,12 @@ class _Gaps:
     """Counts the cells that a model had to do without, over the chunks of a table."""
 
     def __init__(self, model: Any) -> None:
-        self.model = model
+        self.model, self.encoder = model, model.encoder_
         self.found: dict[str, tuple[int, Any, Any]] = {}
 
     def codes(self, table: pd.DataFrame) -> np.ndarray:
-        codes = self.model.encoder_.codes(table, "the model")
+        codes = self.encoder.codes(table, "the model")
+        self.encoder = self.encoder.reading_on(table)
         for what, marked in (
             ("a missing value", np.isnan(codes)),
             ("an unseen category", self.model.encoder_.unseen(codes)),

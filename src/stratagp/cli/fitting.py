@@ -126,9 +126,12 @@ def _describe(model: Any, output: Path) -> None:
     if getattr(model, "clock_acted_", False):
         note("The clock stopped the search early, so another run may choose differently.")
     methods = " and ".join(dict.fromkeys(each.method for each in model.fits_))
-    rows, inputs = max(each.rows for each in model.fits_), len(model.encoder_.used)
+    rows, inputs = (
+        max(model.fits_, key=lambda each: each.rows).counted_rows,
+        len(model.encoder_.used),
+    )
     kind = f"classifier of {len(model.classes_)} classes" if is_classifier(model) else "GP"
-    sizes = f"{rows:,} distinct rows, {inputs} input{'s' * (inputs > 1)}"
+    sizes = f"{rows}, {inputs} input{'s' * (inputs > 1)}"
     print(f"Saved {output}: {methods.replace('stack', 'stacked')} {kind}, {sizes}.")
 
 

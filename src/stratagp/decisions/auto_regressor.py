@@ -37,19 +37,23 @@ FEWEST_ROWS = 20  # With fewer, held-out scores would choose at random.
 class StackedFit(Fit):
     """`posterior` is that of the member with the largest share."""
 
-    members: tuple[Fit, ...] = ()
+    others: tuple[Fit | None, ...] = ()  # None stands for that member, which is saved only once.
     stacking: Any = None
     verdicts: tuple[Verdict, ...] = ()  # of every candidate, then of the stack
     validation: str = ""
     notes: tuple[str, ...] = ()
     clock_acted: bool = False
 
+    @property
+    def members(self) -> list[Fit]:
+        return [each or self for each in self.others]
+
 
 def _stacked(
     problem: Problem, search: Search, shape: candidates.Shape, budget: float
 ) -> StackedFit:
     planned, dear = candidates.plan(shape, budget)
-    late = search.run(planned)
+    late = [each.words for each in search.run(planned)]
     stacking, kept, overall = search.stack()
     members = [search.final(search.trials[at], shape.refits) for at in np.flatnonzero(kept)]
     if stacking.warp is not None:
@@ -60,17 +64,17 @@ def _stacked(
         replace(trial.verdict, share=float(share), kept=bool(keep))
         for trial, share, keep in zip(search.trials, shares, kept, strict=True)
     ]
+    late += search.not_refitted
     clock = bool(late) and not problem.progress.interrupted
     lists = {
         f"Not tried within a budget of {budget:g} s": [each.words for each in dear],
-        f"{'The clock' if clock else 'Ctrl-C'} stopped the search before": [
-            each.words for each in late
-        ],
+        f"{'The clock' if clock else 'Ctrl-C'} stopped the search before": late,
         "Could not be fitted": search.failures,
     }
     notes = tuple(f"{title}: {'; '.join(items)}." for title, items in lists.items() if items)
+    first = members[int(np.argmax(stacking.shares))]
     lead = replace(
-        members[int(np.argmax(stacking.shares))],
+        first,
         method="stack",
         reason=f"{len(members)} of {len(verdicts)} models tried",
         rows=len(problem.data),
@@ -79,7 +83,7 @@ def _stacked(
     )
     return StackedFit(
         **vars(lead),
-        members=tuple(members),
+        others=tuple(None if each is first else each for each in members),
         stacking=stacking,
         verdicts=(*verdicts, overall),
         validation=search.validation.words,
@@ -157,7 +161,7 @@ class AutoRegressor(Regressor):
             raise ValueError(
                 "groups, with equal rows, link all rows together; none can be held out"
             )
-        if len(data) < FEWEST_ROWS or not validation.held or np.ptp(data.y[validation.rows]) == 0:
+        if len(data) < FEWEST_ROWS or not validation.held or np.ptp(data.y) == 0:
             return replace(fit_shallow(problem), reason="too few rows or values to compare models")
         periods = () if time is None else find_periods(data.X[:, time], data.y[:, 0])
         sizes = len(data), data.X.shape[1], len(validation.held)

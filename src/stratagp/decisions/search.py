@@ -104,6 +104,7 @@ class Search:
         self.deadline = time.monotonic() + OVERRUN * budget
         self.trials: list[Trial] = []
         self.failures: list[str] = []
+        self.not_refitted: list[str] = []
         self.held = problem.data.take(validation.rows)
 
     @property
@@ -189,14 +190,17 @@ class Search:
         """The weights of the trials that matter, which trials those are, and the stack's scores."""
         warps = [trial.fit.posterior.likelihood for trial in self.trials]
         scores = np.array([trial.score for trial in self.trials])
-        start = Stacking.start(scores, [each if each.has_link else None for each in warps])
+        # Between a few values a warp can squeeze an interval until it holds none of them.
+        step = self.targets.step or 0.0
+        coarse = step > 0.1 * self.problem.data.y.std()
+        start = Stacking.start(scores, [w if w.has_link and not coarse else None for w in warps])
         voices = together([trial.voice for trial in self.trials])
         stacking, *found = learn_stacking(start, voices, self.targets)
         kept = stacking.matters
         if not kept.all():
             voices = Voices(*(each[:, kept] for each in voices))
         stacking, *found = learn_stacking(stacking.keeping(kept), voices, self.targets)
-        stacking = unwrap(stacking)
+        stacking = replace(unwrap(stacking), rounding=float(coarse * step**2 / 12))
         if self.validation.learning.all():
             # Parameters that were fitted to the held rows flatter them: Akaike's final error.
             sizes = np.array([trial.parameters for trial in self.trials])[kept]
@@ -211,4 +215,5 @@ class Search:
             return trial.fit
         if again and not self.problem.progress.interrupted and time.monotonic() < self.deadline:
             return self.fit(trial.candidate, every)
+        self.not_refitted += [f"learning {trial.candidate.words} from all rows"] * again
         return replace(trial.fit, posterior=_given(self.problem, trial.fit, every), origin=None)

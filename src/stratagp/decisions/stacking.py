@@ -84,6 +84,7 @@ class Stacking(eqx.Module):
     warped: int = eqx.field(static=True)  # the member that has it
     alone: bool = eqx.field(static=True, default=False)  # whether that has all the weight
     inflation: Value = 1.0  # of every variance, for what held-out scores cannot see
+    rounding: Value = 0.0  # the variance that rounding adds to a target with few values
 
     @staticmethod
     def start(scores: np.ndarray, warps: list[Likelihood | None]) -> "Stacking":
@@ -122,7 +123,8 @@ class Stacking(eqx.Module):
         origin = voices.mean[:, :1]
         mean = origin + (voices.mean - origin) @ shares(self.of_means)[:, None]
         logs = xp.log(voices.variance) @ shares(self.of_variances) + self.factor * (not latent)
-        parts = [(mean, xp.exp(logs)[:, None] * widths)] * (not self.alone)
+        parts = [(mean, xp.exp(logs)[:, None] * widths + self.rounding * (not latent))]
+        parts *= not self.alone
         if self.warp is not None:
             at = slice(self.warped, self.warped + 1)
             parts.append((voices.inner_mean[:, at], voices.inner_variance[:, at] * own))

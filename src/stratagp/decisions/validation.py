@@ -94,8 +94,8 @@ class Validation:
         else:
             edges = np.array([1 - min(max(0.1, 700 / rows), _HELD_ROWS / rows), 1])
         fold = np.searchsorted(edges, place, "right") - 1
-        if fold.max() < 0:  # One large unit comes last, and is held out whole.
-            fold = np.where(place == place.max(), 0, -1)
+        if np.ptp(fold) == 0:  # One large unit comes last, and is held out whole.
+            fold = np.where(place == place.max(), 0, -1 if in_time or rows > FEW_ROWS else 1)
         pairs = [
             (fold < at if in_time else fold != at, fold == at) for at in np.unique(fold[fold >= 0])
         ]

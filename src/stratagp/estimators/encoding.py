@@ -40,8 +40,8 @@ def as_table(X: Any) -> Any:
     """A pandas frame, or a float array where the input is plain numbers."""
     if isinstance(X, Scan) or hasattr(X, "__dask_graph__"):
         raise ValueError(
-            "only GPRegressor and GPLVM are fitted to a table in pieces; to predict, loop over "
-            "a scan_table, or use Dask's map_partitions or map_blocks"
+            "only GPRegressor and GPLVM are fitted to a table in pieces; beyond a regressor's "
+            "predict, loop over a scan_table, or use Dask's map_partitions or map_blocks"
         )
     if hasattr(X, "columns") and hasattr(X, "to_pandas"):
         X = X.to_pandas()
@@ -126,7 +126,7 @@ class Column:
             advice = _ADVICE * (self.fills is None)
             values, unit, mark = cells.numbers(series, advice=advice, usual_mark=self.decimal)
             if unit and self.unit and unit != self.unit:
-                cells.refuse(series, ~np.isnan(values), f"is not in {self.unit!r}, as in training")
+                cells.refuse(series, ~np.isnan(values), f"is not in {self.unit!r}, as before")
             return replace(self, unit=unit, decimal=mark), values
         if self.kind == "date":
             values, day_first = cells.days(series, self.day_first)
@@ -243,6 +243,17 @@ class Encoder:
         for index, (column, at) in enumerate(zip(used, where, strict=True)):
             codes[:, index] = column.codes(_series(table, at))
         return codes
+
+    def reading_on(self, table: Any) -> "Encoder":
+        """For the chunks after this one, which must keep to the units that it has shown."""
+        where = dict(zip(map(id, self.used), self.places(table, "the model"), strict=True))
+
+        def told(column: Column) -> Column:
+            if column.kind != "number" or column.unit:
+                return column
+            return replace(column, unit=cells.unit_of(_series(table, where[id(column)])))
+
+        return replace(self, columns=tuple(map(told, self.columns)))
 
     def errors(self, given: Any, codes: np.ndarray) -> np.ndarray | None:
         """Known variances as (rows, used columns), or None if there are none.

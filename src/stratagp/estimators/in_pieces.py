@@ -10,10 +10,10 @@ from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.encoding import Encoder, read_targets
 from stratagp.estimators.fitting import large
 from stratagp.estimators.fitting.methods import METHODS
-from stratagp.estimators.fitting.problem import Fit, Problem
+from stratagp.estimators.fitting.problem import IN_PIECES, Fit, Problem
 from stratagp.estimators.pieces import Sample, sample_of
 from stratagp.estimators.supervised import check_targets, per_target, usable_rows
-from stratagp.likelihoods import Likelihood
+from stratagp.likelihoods import Gaussian, Likelihood
 from stratagp.tables import cells
 from stratagp.training.shards import Shards, Streamed
 
@@ -52,22 +52,23 @@ def obstacle(model: Any) -> str | None:
 
 def _fit_all(model: Any, shards: Shards, sample: Sample, job: Any) -> None:
     table, Y, weights, noise, names, shape = model._read_rows(*numbers_of(*sample.parts))
-    likelihood, usable = model._part("likelihood"), usable_rows(Y, weights, names)
+    likelihood: Gaussian = model._part("likelihood")
+    usable = usable_rows(Y, weights, names)
     model._refuse_noise_under_a_link(likelihood, noise)
     encoder, codes = Encoder.learn(table, usable, model.kernel is None)
     encoder = encoder.knowing(codes[usable])
     pieces, inputs = shards.map(_encoded, encoder, likelihood), encoder.inputs(codes)
     census = pieces.total(large.census_of, encoder, combine=large.Census.plus)
     method = "sparse" if model.method == "auto" else model.method
-    reason = f"{sample.rows:,} rows in {census.pieces:,} piece{'s' * (census.pieces > 1)}"
+    reason = f"{IN_PIECES}: {census.pieces:,}"
 
     def fit(seed: int, progress: Any, at: int) -> Fit:
         rows = merge_rows(inputs, Y[:, at], weights[:, at], noise[:, at])
         unit = rows.conditioning.weights.sum() / weights[rows.origin >= 0, at].sum()
         kernel, mean = model._part("kernel"), model._part("mean")
         parts = kernel, mean, likelihood.settled(census.lowest[at])
-        limits = model.n_inducing, model.max_iter, seed, progress
-        problem = Problem(rows, *parts, encoder.positions, *limits)
+        limits = model.n_inducing, model.max_iter
+        problem = Problem(rows, *parts, encoder.positions, *limits, seed, progress)
         beyond = large.AllRows(pieces, census, encoder, at, float(unit), job)
         problem = replace(problem, beyond=beyond, box=encoder.inputs(census.ends))
         found = METHODS[method](problem, reason)
@@ -75,7 +76,10 @@ def _fit_all(model: Any, shards: Shards, sample: Sample, job: Any) -> None:
 
     with model._training() as scope:
         fits = tuple(map(functools.partial(fit, *scope), range(len(names))))
-    model.encoder_, model.fits_, model.codes_ = encoder.covering(census.ends), fits, None
+    # Where the sample had one value the model knows no other, so those stay outside its range.
+    varied = np.array([column.low < column.high for column in encoder.used])
+    model.encoder_ = encoder.covering(np.where(varied, census.ends, np.nan))
+    model.fits_, model.codes_ = fits, None
     model.target_names_, model.target_shape_ = names, shape
 
 

@@ -165,13 +165,13 @@ def stamp_of(X: Any, *beside: Any) -> Any:
     return tokenize(X, *beside)
 
 
-def lazily(function: Any, X: Any, width: int) -> Any:
-    """A Dask array of what `function` gives for each partition: this many numbers a row."""
+def lazily(function: Any, X: Any, *shape: int) -> Any:
+    """A Dask array of what `function` gives for each partition: an array of this shape a row."""
     import dask
     import dask.array
 
     parts, shared = _partitions(X), dask.delayed(function)
     rows = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
     pairs = zip(map(dask.delayed(operator.call), [shared] * len(parts), parts), rows, strict=True)
-    blocks = [dask.array.from_delayed(part, (count, width), float) for part, count in pairs]
+    blocks = [dask.array.from_delayed(part, (count, *shape), float) for part, count in pairs]
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from stratagp.estimators.base import check_count
 from stratagp.estimators.encoding import MAX_CATEGORIES, read_targets
 from stratagp.estimators.fitting.problem import Fit
+from stratagp.estimators.pieces import is_in_pieces, lazily
 from stratagp.estimators.prediction import corrections, noiseless
 from stratagp.estimators.sampling import draw, evaluate_paths, latent_covariance
 from stratagp.estimators.supervised import Supervised, check_targets, per_target
@@ -149,17 +150,31 @@ class Regressor(RegressorMixin, Supervised):
         """The predictive mean, and on request the standard deviation or covariance of new rows."""
         if return_std and return_cov:
             raise ValueError("ask for return_std or return_cov, not both")
-        if isinstance(X, Scan) and not return_cov:
-            check_is_fitted(self)
-            chunks = X.expecting(*(column.name for column in self.encoder_.used))
-            mean, std = np.hstack([self.predict(chunk, return_std=True) for chunk in chunks])
-            return (mean, std) if return_std else mean
+        if is_in_pieces(X) and not return_cov:
+            both = self._predict_pieces(X)
+            return (both[:, 0], both[:, 1]) if return_std else both[:, 0]
         dist = self.predict_codes(self._codes(X))
         if not return_cov:
             return (dist.mean, dist.std) if return_std else dist.mean
         covariance = self.predict_cov(X, latent=True)
         covariance[np.arange(len(dist)), np.arange(len(dist))] = dist.variance
         return dist.mean, covariance
+
+    def _mean_and_std(self, X: Any, encoder: Any = None) -> np.ndarray:
+        if not len(X):
+            return np.zeros((0, 2, *self.target_shape_))
+        dist = self.predict_codes((encoder or self.encoder_).codes(X, type(self).__name__))
+        return np.stack([dist.mean, dist.std], axis=1)
+
+    def _predict_pieces(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if not isinstance(X, Scan):
+            return lazily(self._mean_and_std, X, 2, *self.target_shape_)
+        parts, encoder = [], self.encoder_
+        for chunk in X.expecting(*(column.name for column in encoder.used)):
+            parts.append(self._mean_and_std(chunk, encoder))
+            encoder = encoder.reading_on(chunk)
+        return np.concatenate(parts)
 
     def _joint_rows(self, X: Any) -> tuple[np.ndarray, list[Any]]:
         """Inputs, and for each target the mean and variance that unknown cells add to each row."""

@@ -52,7 +52,7 @@ def summarise(title: str, encoder: Encoder, names: tuple[str, ...], fits: tuple[
     width = max(len("input"), *map(len, columns))
     for name, fit in zip(names, fits, strict=True):
         lines += [
-            f"{title} for {name!r}, from {fit.rows:,} distinct rows",
+            f"{title} for {name!r}, from {fit.counted_rows}",
             f"  Method:     {fit.method} ({fit.reason})",
             f"  Training:   {fit.status} after {fit.steps:,} steps, objective {fit.objective:.6g}",
             *(f"  {label + ':':<11} {part}" for label, part in fit.posterior.describe().items()),

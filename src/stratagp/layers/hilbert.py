@@ -58,9 +58,8 @@ class HilbertBasis(eqx.Module):
         # Sines are dear, so each order is computed once and then looked up.
         table = jnp.sin(angle[:, None] * np.arange(1, self.highest + 1))
         table *= jnp.sqrt(2 / self.length)[:, None]
-        return math.prod(
-            row[order - 1] for row, order in zip(table, self.orders.T.astype(int), strict=True)
-        )  # type: ignore[return-value]
+        orders = self.orders.T.round().astype(int)
+        return math.prod(row[order - 1] for row, order in zip(table, orders, strict=True))  # type: ignore[return-value]
 
     def variances(self, lengthscale: np.ndarray, variance: float) -> np.ndarray:
         """Of the weights: the kernel's spectral density at each function's frequency."""

@@ -1,5 +1,7 @@
 """The numbers of a report: held-out predictions, baselines, importances and suspect rows."""
 
+import copy
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn import ensemble, linear_model
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
@@ -17,6 +19,7 @@ from stratagp.decisions.validation import group_numbers, places, time_column, un
 from stratagp.estimators.classifier import read_labels
 from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.summary import relevances
+from stratagp.estimators.supervised import per_target
 from stratagp.likelihoods import Gaussian
 from stratagp.predictive import Marginals, Predictive
 from stratagp.tables.labels import find_labels
@@ -24,6 +27,19 @@ from stratagp.tables.labels import find_labels
 FEWEST_ROWS = 10
 _HELD_ROWS, _BASELINE_ROWS, _CHECKED_ROWS = 5000, 200_000, 50_000
 _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 1000, 30
+
+
+def _own_columns(model: Any, table: Any) -> pd.DataFrame:
+    """The model's columns under its own names, so that a copy of it learns from no others."""
+    encoder, frame = model.encoder_, pd.DataFrame(table)
+    where = iter(encoder.places(table, type(model).__name__))
+    columns = {
+        column.name: frame.iloc[:, next(where)] if column.used else frame.get(column.name, np.nan)
+        for column in encoder.columns
+    }
+    found = pd.DataFrame(columns, index=frame.index)
+    found.attrs = frame.attrs
+    return found
 
 
 @dataclass(frozen=True)
@@ -34,11 +50,14 @@ class Rows:
     given: Any  # the targets as the user gave them
     Y: np.ndarray
     weights: np.ndarray
+    noise: np.ndarray
     groups: np.ndarray | None
 
     @staticmethod
-    def of(model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Rows":
-        table = pd.DataFrame(model._table_for(X, y))
+    def of(
+        model: Any, X: Any, y: Any, noise: Any = None, weights: Any = None, groups: Any = None
+    ) -> "Rows":
+        table = _own_columns(model, model._table_for(X, y))
         if is_classifier(model):
             given = read_labels(y)
             Y = find_labels(given, model.classes_)
@@ -47,19 +66,32 @@ class Rows:
         else:
             Y, names = read_targets(y, model.target_names_)
             given = pd.DataFrame(Y, columns=names) if Y.ndim > 1 else pd.Series(Y, name=names[0])
-        weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, len(table))
-        rows = Rows(
-            table,
-            given,
-            Y.reshape(len(table), -1),
-            np.asarray(weights, float),
-            group_numbers(groups, len(table)),
+        Y = Y.reshape(len(table), -1)
+        weights = per_target("sample_weight", weights, Y.shape, 1.0)
+        noise, Y = (
+            per_target("noise_variance", noise, Y.shape, 0.0),
+            np.where(weights > 0, Y, np.nan),
         )
-        return rows.take(~np.isnan(rows.Y).all(axis=1) & (rows.weights > 0))
+        rows = Rows(table, given, Y, weights, noise, group_numbers(groups, len(table)))
+        return rows.take(~np.isnan(Y).all(axis=1))
 
     def take(self, rows: Any) -> "Rows":
-        parts = self.table.iloc[rows], self.given.iloc[rows], self.Y[rows], self.weights[rows]
-        return Rows(*parts, None if self.groups is None else self.groups[rows])
+        parts = (
+            None if each is None else getattr(each, "iloc", each)[rows]
+            for each in vars(self).values()
+        )
+        return Rows(*parts)  # type: ignore[arg-type]
+
+    @property
+    def known(self) -> dict[str, Any]:
+        """The keyword for known noise, if there is any."""
+        return {"noise_variance": self.noise} if self.noise.any() else {}
+
+    def seen_by(self, model: Any) -> Any:
+        """The model, with these rows' known noise in each of its distributions."""
+        model = copy.copy(model)
+        model.predict_dist = functools.partial(type(model).predict_dist, model, **self.known)
+        return model
 
     def thinned(self, most: int) -> "Rows":
         return self.take(np.sort(np.random.default_rng(0).permutation(len(self.Y))[:most]))
@@ -76,34 +108,36 @@ class Trial:
     refitted: bool  # Its training rows are then known to be `seen`, in that order.
 
 
+def _places(model: Any, rows: Rows) -> tuple[np.ndarray, int | None]:
+    """Each row's place in the order in which rows are held out, and the time column if any."""
+    codes = model._codes(rows.table)
+    if rows.groups is not None:
+        return places(units(codes, np.arange(len(codes)), rows.groups), None, 0), None
+    at = time_column(model.encoder_, codes, getattr(model, "time", "auto"))
+    return places(units(codes), None if at is None else codes[:, at], 0), at
+
+
 def hold_out(model: Any, rows: Rows) -> Trial:
     """Fit a copy of the model without a fifth of the rows, chosen as `AutoRegressor` would."""
     if len(rows.Y) < FEWEST_ROWS:
         raise ValueError(f"a report needs {FEWEST_ROWS} rows with a target, not {len(rows.Y)}")
-    codes, groups = model._codes(rows.table), rows.groups
-    at = (
-        None
-        if groups is not None
-        else time_column(model.encoder_, codes, getattr(model, "time", "auto"))
-    )
-    unit = units(codes) if groups is None else units(codes, np.arange(len(codes)), groups)
-    place = places(unit, None if at is None else codes[:, at], 0)
-    held = place >= min(1 - min(0.2, _HELD_ROWS / len(codes)), place.max())
+    (place, at), groups = _places(model, rows), rows.groups
+    held = place >= min(1 - min(0.2, _HELD_ROWS / len(place)), place.max())
     if is_classifier(model):  # A class that is only held out could not be predicted at all.
         held &= np.isin(rows.Y[:, 0], rows.Y[~held, 0])
     if held.all() or not held.any():
         raise ValueError("no rows can be held out for a report; give it test rows")
-    seen, more = rows.take(~held), {}
+    more = (seen := rows.take(~held)).known
     if groups is not None and has_fit_parameter(model, "groups"):
         more["groups"] = groups[~held]
-    copy = clone(model).fit(seen.table, seen.given, seen.weights, **more)
+    refitted = clone(model).fit(seen.table, seen.given, seen.weights, **more)
     how = "at random" if at is None else f"the latest by {model.encoder_.used[at].name}"
     words = (
         f"{held.sum():,} rows were held out ({how}, with "
         f"{'equal inputs' if groups is None else 'groups'} kept together), and a copy of the model "
         f"was fitted to the other {len(seen.Y):,}."
     )
-    return Trial(copy, seen, rows.take(held), words, True)
+    return Trial(refitted, seen, rows.take(held), words, True)
 
 
 def _only(target: int, Y: np.ndarray) -> np.ndarray:
@@ -137,11 +171,16 @@ def _fitted(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> An
 def regression_scores(trial: Trial, target: int) -> pd.DataFrame:
     """A baseline's intervals are Gaussian, with the size of its cross-validated errors."""
     (models, X, seen, new), held = _baselines(trial, target), trial.held
-    dist, y = trial.model.predict_dist(held.table), seen.Y[:, target]
+    dist, y = held.seen_by(trial.model).predict_dist(held.table), seen.Y[:, target]
     found = {type(trial.model).__name__: metrics.scores(_only(target, held.Y), dist)}
+    folds = PredefinedSplit((3 * _places(trial.model, seen)[0]).astype(int))
     for name, model in models.items():
-        errors = cross_val_predict(model, X, y, cv=3) - y if len(y) > 2 else y - y.mean()
-        mean = _fitted(model, X, y, seen.weights).predict(new)[:, None, None]
+        errors = (
+            cross_val_predict(model, X, y, cv=folds) - y
+            if folds.get_n_splits() > 1
+            else y - y.mean()
+        )
+        mean = _fitted(model, X, y, seen.weights[:, target]).predict(new)[:, None, None]
         noise = Gaussian(np.mean(errors**2) + 1e-300)
         dist = Predictive([Marginals.held([noise], mean, 0 * mean)], (len(new),))
         found[name] = metrics.scores(held.Y[:, target], dist)
@@ -155,7 +194,7 @@ def class_scores(trial: Trial) -> pd.DataFrame:
     chances = {type(ours).__name__: ours.predict_proba(held.table)}
     for name, model in models.items():
         chances[name] = np.zeros((len(new), len(ours.classes_)))
-        fitted = _fitted(model, X, y.astype(int), seen.weights)
+        fitted = _fitted(model, X, y.astype(int), seen.weights[:, 0])
         chances[name][:, fitted.classes_] = fitted.predict_proba(new)
     right = np.arange(len(new)), actual.astype(int)
     found = {
@@ -197,7 +236,7 @@ def suspects(trial: Trial, target: int) -> tuple[pd.DataFrame, int]:
         leaves_out = (
             rows is not trial.held and trial.refitted and getattr(model, "codes_", None) is not None
         )
-        dist = model.leave_one_out() if leaves_out else model.predict_dist(rows.table)
+        dist = model.leave_one_out() if leaves_out else rows.seen_by(model).predict_dist(rows.table)
         if is_classifier(model):
             labels = dist.classes[dist.probabilities.argmax(axis=1)]
             columns = {"actual": rows.given.to_numpy(), "predicted": labels}

@@ -40,12 +40,12 @@ def _grid(pictures: list[str]) -> str:
     return f'<div class="grid">{"".join(pictures)}</div>'
 
 
-def _table(frame: pd.DataFrame, index: bool) -> str:
+def _table(frame: pd.DataFrame, index: bool, digits: int = 4) -> str:
     def shown(value: Any) -> str:
         return (
             ""
             if pd.isna(value)
-            else f"{value:.4g}"
+            else f"{value:.{digits}g}"
             if isinstance(value, float)
             else str(value)[:60]
         )
@@ -67,7 +67,7 @@ def _scores(trial: Trial, target: int) -> Iterator[str]:
 
 
 def _checks(trial: Trial, target: int) -> Iterator[str]:
-    given, drawn = (trial.model, trial.held.table, trial.held.given), {}
+    given, drawn = (trial.held.seen_by(trial.model), trial.held.table, trial.held.given), {}
     if is_classifier(trial.model):
         drawn["Predicted against actual classes"] = lambda ax: plots.confusion(*given, ax=ax)
         drawn["Calibration"] = lambda ax: plots.reliability(*given, ax=ax)
@@ -126,8 +126,9 @@ def _suspects(trial: Trial, target: int) -> Iterator[str]:
         + f" The first {_SUSPECTS} are shown."
         * (len(found) > _SUSPECTS),
     )
-    shown = pd.concat([found["own"], found["inputs"].iloc[:, :_SUSPECT_INPUTS]], axis=1)
-    yield _table(shown.head(_SUSPECTS), index=False)
+    own = found["own"].assign(chance=found["own", "chance"].map("{:.1g}".format))
+    shown = pd.concat([own, found["inputs"].iloc[:, :_SUSPECT_INPUTS]], axis=1)
+    yield _table(shown.head(_SUSPECTS), index=False, digits=8)
 
 
 def _body(model: Any, trial: Trial) -> Iterator[str]:
@@ -150,9 +151,10 @@ def report(
     y: Any,
     path: str | Path,
     *,
-    test: tuple[Any, Any] | None = None,
+    test: tuple[Any, ...] | None = None,
     groups: Any = None,
     sample_weight: Any = None,
+    noise_variance: Any = None,
 ) -> None:
     """Write one HTML page about a fitted regressor or classifier and its training rows X and y.
 
@@ -162,12 +164,14 @@ def report(
         test: Inputs and targets that the model has not seen. Without them, a copy of the model is
             fitted to four fifths of the rows and scored on the rest.
         groups: A label for each row; a group is held out whole.
+        sample_weight, noise_variance: As they were given to `fit`. The test rows' known noise is
+            a third entry of `test`.
     """
     if not isinstance(model, Supervised):
         raise TypeError(f"a report needs a GP regressor or classifier, not {type(model).__name__}")
     check_is_fitted(model)
     with replacing(path) as temporary:
-        rows = Rows.of(model, X, y, sample_weight, groups)
+        rows = Rows.of(model, X, y, noise_variance, sample_weight, groups)
         if test is None:
             trial = assessment.hold_out(model, rows)
         else:

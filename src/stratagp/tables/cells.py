@@ -82,6 +82,13 @@ def decimal_mark(cells: pd.Series) -> str | None:
     return None if point == comma else "." if point > comma else ","
 
 
+def unit_of(cells: pd.Series) -> str:
+    """The unit beside the first value."""
+    if types.is_numeric_dtype(cells) or types.is_timedelta64_dtype(cells):
+        return ""
+    return "".join(_quantities(_filled(cells)[0].head(1))[1])
+
+
 def holds_value(cells: pd.Series) -> pd.Series:
     """Which cells read as a number or a date."""
     text = _as_text(cells)

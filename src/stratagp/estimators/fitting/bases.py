@@ -25,8 +25,8 @@ def fit_basis(method: str, problem: Problem, reason: str) -> Fit:
         )
     if method == "hilbert" and X.shape[1] > MAX_HILBERT_INPUTS:
         raise ValueError(
-            f"method='hilbert' takes up to {MAX_HILBERT_INPUTS} inputs, not {X.shape[1]}; "
-            "use 'vecchia', 'sparse' or 'fourier'"
+            f"method='hilbert' takes up to {MAX_HILBERT_INPUTS} inputs, not {X.shape[1]} "
+            "(each category counts as one, and a column with gaps as two); use 'vecchia'"
         )
     count = problem.n_inducing or (256 if method == "hilbert" and X.shape[1] == 1 else 512)
     require_memory(30 * count**2, f"{count:,} basis functions", "fewer of them")

@@ -71,11 +71,10 @@ def _left_out_scores(problem: Problem, local: Any, sparse: Any) -> list[float]:
     data, noise = local.rows.data, sparse.likelihood.variance
     chosen = np.random.default_rng(problem.seed).permutation(len(data))[:LEARNING_ROWS]
     own = data.take(chosen)
-    columns = own.X, own.y[:, 0], own.weights[:, 0] / (noise + own.noise[:, 0])
-    error, variance = map_rows(sparse.process.left_out, *columns, size=512)
-    pairs = left_out(local, chosen)[:2], (error, variance + noise)
-    totals = ((error, variance + own.noise[:, 0]) for error, variance in pairs)
-    return [-np.mean(np.log(variance) + error**2 / variance) / 2 for error, variance in totals]
+    precision = (own.weights / (noise + own.noise))[:, 0]
+    error, variance = map_rows(sparse.process.left_out, own.X, own.y[:, 0], precision, size=512)
+    pairs = left_out(local, chosen)[:2], (error, variance + 1 / precision)
+    return [-np.mean(np.log(variance) + error**2 / variance) / 2 for error, variance in pairs]
 
 
 def _local_or_sparse(problem: Problem, reason: str) -> Fit:

@@ -20,6 +20,7 @@ from stratagp.parts import SCALE_ROWS, Scales, spread
 from stratagp.registry import register
 from stratagp.training import FitError, Progress, Trained
 
+IN_PIECES = "read in pieces"
 _log_prior = compiled(log_prior)
 
 
@@ -43,6 +44,11 @@ class Fit:
     origin: np.ndarray | None = None  # see `MergedRows`; the exact GP keeps it
     missing_targets: int = 0
     draws: Any = None  # `ParameterDraws`, where the parameters were integrated out
+
+    @property
+    def counted_rows(self) -> str:
+        """Copies are found only among rows that are held together."""
+        return f"{self.rows:,} {'' if IN_PIECES in self.reason else 'distinct '}rows"
 
     @property
     def takes_known_noise(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 
 from stratagp.data import Data
@@ -13,7 +14,13 @@ from stratagp.kernels import Matern12
 from stratagp.layers import Networks, Neural
 from stratagp.likelihoods import Gaussian, Heteroscedastic
 from stratagp.models import Model, VecchiaGP, VecchiaPosterior
-from stratagp.models.shallow.vecchia import LocalScale, coordinates, gathered
+from stratagp.models.shallow.vecchia import (
+    FEW_REPLICATES,
+    LocalScale,
+    coordinates,
+    gathered,
+    replicates,
+)
 from stratagp.numerics.chunks import map_rows
 from stratagp.numerics.neighbours import earlier_rows, other_rows
 from stratagp.numerics.scope import one_blas_thread
@@ -27,8 +34,13 @@ _ROUNDS = 5
 
 
 def _learn(problem: Problem, loo: bool) -> Trained[VecchiaGP]:
-    rng, rows = np.random.default_rng(problem.seed), len(problem.data)
-    data, chosen = problem.data.take(rng.permutation(rows)), rng.permutation(rows)[:LEARNING_ROWS]
+    rng = np.random.default_rng(problem.seed)
+    order = rng.permutation(len(problem.data))
+    if (problem.n_neighbours or 0) < len(order) - 1:  # Replicates must leave room for other inputs.
+        site = pd.Series(replicates(problem.data.X)[order])
+        order = order[site.groupby(site).cumcount() < FEW_REPLICATES]
+    data, rows = problem.data.take(order), len(order)
+    chosen = rng.permutation(rows)[:LEARNING_ROWS]
     count, search = (
         min(problem.n_neighbours or NEIGHBOURS[0], rows),
         other_rows if loo else earlier_rows,
@@ -47,7 +59,9 @@ def _learn(problem: Problem, loo: bool) -> Trained[VecchiaGP]:
             break
         before = trained.loss
     prior = -prior_of(model)
-    scaled = (trained.loss - prior) * data.weights.sum() / data.weights[chosen].sum() + prior
+    scaled = (trained.loss - prior) * problem.data.weights.sum() / data.weights[
+        chosen
+    ].sum() + prior
     return replace(trained, loss=scaled, steps=steps)
 
 
@@ -62,7 +76,8 @@ def left_out(posterior: VecchiaPosterior, chosen: np.ndarray) -> tuple[np.ndarra
 
     with one_blas_thread:
         mean, variance, squares = map_rows(chunk, own.X, numbers, numbers_a_row=rows.count**2 // 8)
-    return np.asarray(noise.targets(own))[:, 0] - mean, variance + noise.variance, squares
+    variance += ((noise.variance + own.noise) / own.weights)[:, 0]
+    return np.asarray(noise.targets(own))[:, 0] - mean, variance, squares
 
 
 def _scale_loss(scale: LocalScale, data: Data, key: None = None) -> Any:

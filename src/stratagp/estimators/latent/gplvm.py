@@ -1,5 +1,6 @@
 """The Gaussian process latent variable model, shallow and deep."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -122,13 +123,13 @@ class GPLVM(OneTable):
         if not hasattr(X, "__dask_graph__"):
             return super().transform(X, return_std, layer=layer)
         width = len(self._order(layer))
-        both = lazily(self._mean_and_std, X, 2 * width)
+        both = lazily(functools.partial(self._mean_and_std, layer), X, 2 * width)
         return (both[:, :width], both[:, width:]) if return_std else both[:, :width]
 
-    def _mean_and_std(self, X: Any) -> np.ndarray:
+    def _mean_and_std(self, layer: int, X: Any) -> np.ndarray:
         if not len(X):
             return np.zeros((0, 2 * self._n_features_out))
-        return np.hstack(self._shown(self._infer(self._read([X]))[0], True))
+        return np.hstack(OneTable.transform(self, X, True, layer=layer))
 
 
 @register

@@ -16,7 +16,7 @@ from jaxtyping import Array
 
 from stratagp import means
 from stratagp.data import Data
-from stratagp.kernels import Kernel, Matern52
+from stratagp.kernels import Kernel, Matern52, White
 from stratagp.kernels.base import Points
 from stratagp.layers.process import Outputs
 from stratagp.likelihoods import Gaussian
@@ -30,11 +30,40 @@ from stratagp.parameters import Value, formula, unwrap
 from stratagp.parts import spread
 from stratagp.registry import register
 
+FEW_REPLICATES = 3
+
 
 def gathered(data: Data, rows: np.ndarray) -> Data:
     """Neighbourhoods from (n, m) row numbers, where −1 stands for none."""
     near = data.take(rows)
     return replace(near, weights=near.weights * (rows >= 0)[..., None])
+
+
+def replicates(X: np.ndarray) -> np.ndarray:
+    """For each row, a number that it shares with the rows of the same input."""
+    order = np.argsort(X[:, 0], kind="stable")
+    if not np.all(np.diff(X[order, 0])):
+        order = np.lexsort(X.T)
+    numbers = np.empty(len(X), int)
+    numbers[order] = np.cumsum(np.r_[False, np.diff(X[order], axis=0).any(axis=1)])
+    return numbers
+
+
+def _pooled(model: ExactGP, data: Data) -> Data:
+    """Many replicates of an input as their weighted mean, or they would crowd out all others."""
+    data = data.take(data.weights[:, 0] > 0)
+    likelihood: Any = model.likelihood
+    site = replicates(data.X)
+    many = np.bincount(site)[site] > FEW_REPLICATES
+    if not many.any() or any(isinstance(term, White) for term in model.kernel.terms):
+        return data
+    own, (_, first, site) = data.take(many), np.unique(site[many], True, True)
+    noise = likelihood.variance + own.noise[:, 0] + 1e-100
+    r, t = own.weights[:, 0] / noise, np.asarray(likelihood.targets(own))[:, 0]
+    total = np.bincount(site, r)
+    y = np.asarray(likelihood.inverse_link(np.bincount(site, r * t) / total))
+    pooled = replace(own.take(first), y=y[:, None], weights=(total * noise[first])[:, None])
+    return jax.tree.map(lambda *both: np.vstack(both), data.take(~many), pooled)
 
 
 @register
@@ -65,9 +94,10 @@ class VecchiaGP(Model):
 
     def condition(self, data: Data, neighbours: int = 64) -> "VecchiaPosterior":
         """From plain rows, among which each prediction finds its own neighbours."""
-        model, data = to_numpy(unwrap(self)), data.take(data.weights[:, 0] > 0)
-        rows = Surroundings(data, model.kernel, min(neighbours, len(data)))
+        model = to_numpy(unwrap(self))
         exact = ExactGP(model.kernel, model.mean, model.likelihood)
+        data = _pooled(exact, data)
+        rows = Surroundings(data, model.kernel, min(neighbours, len(data)))
         subject = Subject(model.kernel, model.mean)
         return VecchiaPosterior(model.likelihood, subject, exact, None, rows)
 
@@ -230,8 +260,7 @@ class VecchiaPosterior(_Local):
 
     def given(self, data: Data) -> Self:
         """The same model, conditioned on other rows."""
-        data = data.take(data.weights[:, 0] > 0)
-        return replace(self, rows=replace(self.rows, data=data))
+        return replace(self, rows=replace(self.rows, data=_pooled(self.model, data)))
 
     def prior(self) -> Self:
         first = self.rows.data.take(slice(1))
