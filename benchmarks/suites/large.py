@@ -68,9 +68,8 @@ def vecchia(quick):
     yield "Data", "Library", "Seconds", "Test log-likelihood", "Peak MB"
     for name in ("protein",) if quick else ("protein", "noaa"):
         yield name, "stratagp", *_outcome(cell("stratagp", "large.method", "vecchia", name))
-        for smoothness in (0.5,) if quick else (0.5, 1.5):
-            found = cell("gpboost", "peer_vecchia", "gpboost", name, smoothness)
-            yield name, f"GPBoost, Matérn {smoothness}", *_outcome(found)
+        found = cell("gpboost", "peer_vecchia", "gpboost", name, 0.5)
+        yield name, "GPBoost, Matérn 1/2", *_outcome(found)
 
 
 def methods(quick):
