@@ -87,7 +87,7 @@ def cluster():
 
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        LocalCluster(2, processes=True, memory_limit=None, **settings) as workers,
+        LocalCluster(n_workers=2, processes=True, memory_limit=None, **settings) as workers,
         Client(workers, set_as_default=False) as client,
     ):
         yield client

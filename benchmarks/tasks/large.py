@@ -95,7 +95,7 @@ def cluster_step(workers, rows, points):
     model, slabs = sg.models.SparseGP(Z).initialise(data), list(in_slabs(data, 8192))
     steps, times = np.zeros(step_limits(model).shape[1]), []
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(int(workers), **settings) as local, Client(local) as client:
+    with LocalCluster(n_workers=int(workers), **settings) as local, Client(local) as client:
         client.run(_pin, sorted(os.sched_getaffinity(0)))
         homes = list(client.nthreads())
         pieces = [client.scatter([slabs[at::4]], homes[at % len(homes)])[0] for at in range(4)]

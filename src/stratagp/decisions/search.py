@@ -1,13 +1,14 @@
 """Carrying out a plan: candidates are fitted, judged on held-out rows, and stacked."""
 
+import functools
 import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
+from joblib import Parallel, delayed
 
-from stratagp.data import Data
 from stratagp.decisions.candidates import FOLDS, Candidate
 from stratagp.decisions.stacking import (
     Stacking,
@@ -27,7 +28,7 @@ from stratagp.estimators.fitting.sparse import condition_sparse
 from stratagp.kernels import Matern52
 from stratagp.models import Posterior, SparseGP
 from stratagp.numerics.chunks import map_rows
-from stratagp.numerics.scope import one_blas_thread, to_numpy
+from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
 from stratagp.parameters import unwrap, with_values
 from stratagp.predictive import Marginals
 from stratagp.registry import register
@@ -93,11 +94,6 @@ def _given(problem: Problem, fit: Fit, rows: Any) -> Posterior:
     return to_numpy(found)
 
 
-def _mixture(posterior: Posterior, data: Data) -> Any:
-    with one_blas_thread:
-        return map_rows(posterior.mixture, data.X, size=256)
-
-
 class Search:
     def __init__(self, problem: Problem, validation: Validation, budget: float) -> None:
         self.problem, self.validation = replace(problem, columns=None), validation
@@ -107,7 +103,7 @@ class Search:
         self.not_refitted: list[str] = []
         self.held = problem.data.take(validation.rows)
 
-    @property
+    @functools.cached_property
     def targets(self) -> Targets:
         return Targets.of(self.held.y[:, 0], self.held.weights[:, 0], self.problem.data.y)
 
@@ -132,29 +128,30 @@ class Search:
             return candidate.fit(problem, positive=bool(self.problem.data.y.min() > 0))
         return candidate.fit(problem)
 
-    def _posteriors(self, candidate: Candidate, fit: Fit) -> Any:
-        """For each fold, its held rows and a posterior that has not seen them."""
+    def _fold(self, candidate: Candidate, fit: Fit, given: np.ndarray, held: np.ndarray) -> Any:
+        """The held rows' predictions and log scores, from a posterior that has not seen them."""
+        with precision():
+            if np.array_equal(given, self.validation.learning):
+                posterior = fit.posterior
+            elif candidate.method == "deep":
+                posterior = self.fit(candidate, given).posterior
+            else:
+                posterior = _given(self.problem, fit, given)
+            own = self.problem.data.take(held)
+            means, variances = mixture = map_rows(posterior.mixture, own.X, size=256)
+        found = Marginals.held(posterior.likelihoods, means, variances + own.noise[..., None])
+        logs = log_scores(found.ask, self.targets._replace(y=own.y[:, 0]))
+        return voice(posterior.likelihoods, mixture, own.noise[:, 0]), logs
+
+    def _judge(self, candidate: Candidate, fit: Fit) -> Trial:
         folds = self.validation
         if candidate.method in FOLDS and folds.learning.all():
             folds = folds.coarser(FOLDS[candidate.method])
-        for given, held in zip(folds.given, folds.held, strict=True):
-            if np.array_equal(given, folds.learning):
-                yield held, fit.posterior
-            elif candidate.method == "deep":
-                yield held, self.fit(candidate, given).posterior
-            else:
-                yield held, _given(self.problem, fit, given)
-
-    def _judge(self, candidate: Candidate, fit: Fit) -> Trial:
-        data, voices, logs, rows = self.problem.data, [], [], []
-        for held, posterior in self._posteriors(candidate, fit):
-            own = data.take(held)
-            means, variances = mixture = _mixture(posterior, own)
-            voices.append(voice(posterior.likelihoods, mixture, own.noise[:, 0]))
-            found = Marginals.held(posterior.likelihoods, means, variances + own.noise[..., None])
-            logs.append(log_scores(found.ask, self.targets._replace(y=own.y[:, 0])))
-            rows.append(np.flatnonzero(held))
-        order = np.argsort(np.concatenate(rows))[np.argsort(np.argsort(self.validation.rows))]
+        pairs = zip(folds.given, folds.held, strict=True)
+        with one_blas_thread:  # Two at a time, since each holds a factorisation.
+            jobs = (delayed(self._fold)(candidate, fit, *pair) for pair in pairs)
+            voices, logs = zip(*Parallel(2, require="sharedmem")(jobs), strict=True)
+        order = np.argsort(folds.rows)[np.argsort(np.argsort(self.validation.rows))]
         found_voice = Voices(*(np.concatenate(each)[order] for each in zip(*voices, strict=True)))
         y, weights, _ = self.targets
         log_likelihood = np.mean(weights * np.concatenate(logs)[order])
