@@ -68,6 +68,8 @@ def vecchia(quick):
     yield "Data", "Library", "Seconds", "Test log-likelihood", "Peak MB"
     for name in ("protein",) if quick else ("protein", "noaa"):
         yield name, "stratagp", *_outcome(cell("stratagp", "large.method", "vecchia", name))
+        found = cell("stratagp", "large.method", "vecchia", name, "heteroscedastic")
+        yield name, "stratagp, heteroscedastic", *_outcome(found)
         found = cell("gpboost", "peer_vecchia", "gpboost", name, 0.5)
         yield name, "GPBoost, Matérn 1/2", *_outcome(found)
 

@@ -124,6 +124,8 @@ def gpu(quick):
             f"{estimator}, {name}",
             *"{cold:.1f} {warm:.1f} {log_likelihood:.3f}".format(**found).split(),
         )
+    found = cell("stratagp", "step", "stratagp", "series-1000000", platform="cuda")
+    yield "step, Kalman", f"{found['cold']:.1f}", f"{found['seconds']:.5f}", ""
     found = cell("stratagp", "classes.fit", "default", "digits", platform="cuda")
     yield "digits", *(f"{each:.1f}" for each in found["seconds"]), f"{np.mean(found['losses']):.3f}"
     found = cell("stratagp", "noise.turbine", "default", platform="cuda")

@@ -46,7 +46,7 @@ def automatic(name, split):
     return found | {"clock": model.clock_acted_, "summary": model.summary()}
 
 
-def method(name, data):
+def method(name, data, likelihood="gaussian"):
     if data == "series":
         t, y = problems.long_series(1_010_000)
         held = np.arange(len(t)) % 101 == 50
@@ -55,7 +55,7 @@ def method(name, data):
         rows = problems.turbine()
     else:
         rows = problems.uci(data) if data in ("power", "kin8nm") else problems.spatial(data)
-    return _scored(sg.GPRegressor(method=name), *rows)[0]
+    return _scored(sg.GPRegressor(method=name, likelihood=likelihood), *rows)[0]
 
 
 def in_memory(rows):
