@@ -36,7 +36,7 @@ def test_the_method_follows_the_size(monkeypatch):
 
 def test_the_sparse_fit_adds_up_all_slabs(monkeypatch):
     whole = sg.GPRegressor(n_inducing=24).fit(X, y)
-    monkeypatch.setattr("stratagp.estimators.fitting.sparse._SLAB", 64)
+    monkeypatch.setattr("stratagp.estimators.fitting.sparse.slab_size", lambda rows: 64)
     sliced = sg.GPRegressor(n_inducing=24).fit(X, y)
     np.testing.assert_allclose(sliced.predict(X_NEW, True), whole.predict(X_NEW, True), atol=1e-8)
     assert sliced.objective_ == pytest.approx(whole.objective_)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stratagp.data import Data
 from stratagp.estimators.fitting.bases import fit_basis
 from stratagp.estimators.fitting.collapsed import MAX_ROWS, fit_semi_described
 from stratagp.estimators.fitting.exact import fit_exact
@@ -15,7 +16,7 @@ from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.sites import fit_sites
 from stratagp.estimators.fitting.sparse import fit_sparse
 from stratagp.estimators.fitting.variational import fit_svgp
-from stratagp.estimators.fitting.vecchia import LEARNING_ROWS, fit_vecchia, left_out
+from stratagp.estimators.fitting.vecchia import checked_rows, fit_vecchia, left_out
 from stratagp.kernels import Matern12, Stationary
 from stratagp.likelihoods import Bernoulli, Gaussian
 from stratagp.means import Constant, Zero
@@ -37,6 +38,7 @@ EXACT_ROWS = 5000
 SITE_ROWS = 200_000
 _KALMAN_STATES = 64
 _CLEAR = 0.03  # nats a row
+_HONEST = 0.92  # the least coverage of left-out rows
 _QUIET = 0.03  # of the target's variance; with more noise a rough kernel says little
 
 
@@ -66,31 +68,36 @@ def choose_method(problem: Problem, method: str = "auto", local: bool = False) -
     return "sparse", f"more than {EXACT_ROWS:,} rows"
 
 
-def _left_out_scores(problem: Problem, local: Any, sparse: Any) -> list[float]:
-    """The mean log density that each posterior gives to the same rows, when they are left out."""
-    data, noise = local.rows.data, sparse.likelihood.variance
-    chosen = np.random.default_rng(problem.seed).permutation(len(data))[:LEARNING_ROWS]
-    own = data.take(chosen)
-    precision = (own.weights / (noise + own.noise))[:, 0]
-    error, variance = map_rows(sparse.process.left_out, own.X, own.y[:, 0], precision, size=512)
-    pairs = left_out(local, chosen)[:2], (error, variance + 1 / precision)
-    return [-np.mean(np.log(variance) + error**2 / variance) / 2 for error, variance in pairs]
+def _mean_log_density(error: np.ndarray, variance: np.ndarray) -> float:
+    return float(-np.mean(np.log(variance) + error**2 / variance) / 2)
+
+
+def _sparse_left_out(posterior: Any, rows: Data) -> tuple[np.ndarray, np.ndarray]:
+    precision = (rows.weights / (posterior.likelihood.variance + rows.noise))[:, 0]
+    error, variance = map_rows(
+        posterior.process.left_out, rows.X, rows.y[:, 0], precision, size=512
+    )
+    return error, variance + 1 / precision
 
 
 def _local_or_sparse(problem: Problem, reason: str) -> Fit:
     """Neighbours hold fine detail, and inducing points what spreads over many rows."""
     local: Any = fit_vecchia(problem, reason)
-    noise = local.posterior.likelihood.variance
-    rough = isinstance(local.posterior.kernel, Matern12)
-    if problem.progress.interrupted or (rough and noise < _QUIET * problem.scales.variance):
-        return replace(
-            local, reason=f"{local.reason}; the function is too rough for inducing points"
-        )
+    if problem.progress.interrupted:
+        return local
+    posterior, chosen = local.posterior, checked_rows(problem, local.posterior)
+    error, variance, _ = left_out(posterior, chosen)
+    if (covered := np.mean(error**2 < 1.96**2 * variance)) < _HONEST:
+        return fit_sparse(problem, f"{reason}; vecchia's 95% intervals held only {covered:.0%}")
+    quiet = posterior.likelihood.variance < _QUIET * problem.scales.variance
+    if quiet and isinstance(posterior.kernel, Matern12):
+        return replace(local, reason=f"{local.reason}; too rough for inducing points")
     sparse = fit_sparse(problem, reason)
-    near, far = _left_out_scores(problem, local.posterior, sparse.posterior)
+    others = _sparse_left_out(sparse.posterior, posterior.rows.data.take(chosen))
+    lead = _mean_log_density(error, variance) - _mean_log_density(*others)
     # A tie goes to the sparse GP, which is smooth, small and holds no training rows.
-    best = local if near > far + _CLEAR else sparse
-    compared = f"on left-out rows vecchia scores {near - far:+.2f} against sparse"
+    best = local if lead > _CLEAR else sparse
+    compared = f"on left-out rows vecchia scores {lead:+.2f} against sparse"
     return replace(best, reason=f"{best.reason}; {compared}")
 
 

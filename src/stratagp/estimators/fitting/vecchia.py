@@ -65,6 +65,10 @@ def _learn(problem: Problem, loo: bool) -> Trained[VecchiaGP]:
     return replace(trained, loss=scaled, steps=steps)
 
 
+def checked_rows(problem: Problem, posterior: VecchiaPosterior) -> np.ndarray:
+    return np.random.default_rng(problem.seed).permutation(len(posterior.rows.data))[:LEARNING_ROWS]
+
+
 def left_out(posterior: VecchiaPosterior, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
     """Error, variance and neighbours' squares of chosen training rows, each given the others."""
     rows, noise = posterior.rows, posterior.model.likelihood
@@ -86,8 +90,7 @@ def _scale_loss(scale: LocalScale, data: Data, key: None = None) -> Any:
 
 
 def with_local_scale(problem: Problem, posterior: VecchiaPosterior) -> VecchiaPosterior:
-    chosen = np.random.default_rng(problem.seed).permutation(len(posterior.rows.data))
-    error, variance, squares = left_out(posterior, chosen[:LEARNING_ROWS])
+    error, variance, squares = left_out(posterior, checked_rows(problem, posterior))
     start, data = (
         LocalScale(*map(positive, (5.0, 5.0, 10.0))),
         Data.of(squares, error**2 / variance),
