@@ -27,13 +27,17 @@ ENVIRONMENTS = {
     "gpy": ["GPy==1.16.1", "matplotlib"],
     "ngboost": ["ngboost==0.7.1"],
     "gpytorch": ["torch==2.13.0", "gpytorch==1.15.2"],
+    "search": ["torch==2.13.0", "botorch", "optuna==5.1.0", "greenlet", "scikit-optimize==0.10.2"],
+    "emukit": ["emukit", "GPy", "matplotlib"],
 }
+SHARED = {"sklearn": "gpy", "celerite2": "series", "tinygp": "series"}
+SHARED |= dict.fromkeys(["optuna", "botorch", "skopt"], "search")
 
 
 def interpreter(library):
     if library == "stratagp":
         return sys.executable
-    name = {"sklearn": "gpy", "celerite2": "series", "tinygp": "series"}.get(library, library)
+    name = SHARED.get(library, library)
     folder, packages = ROOT / ".peers" / name, [*ENVIRONMENTS[name], "scikit-learn"]
     marker = folder / "installed"
     if not marker.exists() or marker.read_text() != str(packages):

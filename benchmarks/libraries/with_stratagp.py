@@ -169,3 +169,25 @@ def series_step(t, y):
             )[0]
 
     return run
+
+
+def minimize(function, space, calls, seed, noisy, **settings):
+    def dimension(given):
+        return sg.Integer(*given) if type(given[0]) is int else given
+
+    space = list(map(dimension, space))
+    return sg.minimize(function, space, calls, noisy=noisy or None, random_state=seed, **settings).x
+
+
+def fuse(method, Xs, ys, seed):
+    if method == "top":
+        model = sg.GPRegressor(random_state=seed).fit(Xs[-1], ys[-1])
+    else:
+        model = sg.MultiFidelityRegressor(method, random_state=seed).fit(Xs, ys)
+
+    def predict(X, y):
+        dist = model.predict_dist(X)
+        return dist.mean, dist.log_prob(y)
+
+    predict.model = model
+    return predict

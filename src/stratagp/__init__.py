@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Names load on first use, so that importing the package does not import JAX.
 _SUBMODULES = (
+    "acquisitions",
     "kernels",
     "layers",
     "likelihoods",
@@ -19,32 +20,46 @@ _SUBMODULES = (
     "training",
 )
 _HOMES = {
+    "ActiveDesign": "decisions.emulation.active",
     "AutoRegressor": "decisions.auto_regressor",
     "BayesianLSSVR": "estimators.ls_svr",
     "BayesianLinearRegression": "estimators.linear_regression",
+    "Categorical": "decisions.experiments.dimensions",
     "Cokriging": "estimators.cokriging",
     "Data": "data",
     "DeepGPClassifier": "estimators.gp_classifier",
     "DeepGPLVM": "estimators.latent.gplvm",
     "DeepGPRegressor": "estimators.deep_gp_regressor",
     "DynamicalGPLVM": "estimators.latent.dynamical",
+    "Emulator": "decisions.emulation.emulator",
+    "ExhaustedError": "decisions.experiments.campaign",
     "GPClassifier": "estimators.gp_classifier",
     "GPLVM": "estimators.latent.gplvm",
     "GPRegressor": "estimators.gp_regressor",
     "GaussianMixtureRegressor": "estimators.mixture_regressor",
+    "Integer": "decisions.experiments.dimensions",
+    "LinkedEmulator": "decisions.emulation.linked",
     "MRD": "estimators.latent.mrd",
     "MahalanobisGPRegressor": "estimators.mahalanobis_regressor",
+    "MultiFidelityRegressor": "estimators.multi_fidelity",
     "NARX": "estimators.dynamics.narx",
+    "Optimizer": "decisions.optimisation.optimizer",
     "Parameter": "parameters",
     "PowerCurve": "applications.power_curve",
     "Predictive": "predictive",
+    "Quadrature": "decisions.numerical.quadrature",
+    "Real": "decisions.experiments.dimensions",
     "RecurrentGP": "estimators.dynamics.recurrent_gp",
     "SemiSupervisedClassifier": "estimators.semi_supervised",
     "StateSpaceGP": "estimators.dynamics.state_space_gp",
     "StateSpaceModel": "training.particles",
     "WishartProcess": "estimators.wishart_process",
     "checkpoint": "training.journal",
+    "design": "decisions.experiments.designs",
+    "emulate": "decisions.emulation.emulator",
+    "integrate": "decisions.numerical.quadrature",
     "load": "estimators.saving",
+    "minimize": "decisions.optimisation.optimizer",
     "particle_filter": "training.particles",
     "particle_smoother": "training.particles",
     "precision": "numerics.scope",
@@ -53,12 +68,15 @@ _HOMES = {
     "report": "reporting.page",
     "save": "estimators.saving",
     "scan_table": "tables",
+    "sobol_indices": "decisions.emulation.sensitivity",
+    "solve_ode": "decisions.numerical.ode",
 }
 __all__ = [*_HOMES, *_SUBMODULES]
+_HOMES["OptunaSampler"] = "decisions.optimisation.optuna_sampler"  # It needs an extra.
 
 if TYPE_CHECKING:
     from stratagp import kernels, layers, likelihoods, means, metrics, models  # noqa: F401, I001
-    from stratagp import parameters, plots, priors, training  # noqa: F401
+    from stratagp import acquisitions, parameters, plots, priors, training  # noqa: F401
     from stratagp.applications.power_curve import PowerCurve as PowerCurve
     from stratagp.data import Data as Data
     from stratagp.decisions.auto_regressor import AutoRegressor as AutoRegressor
@@ -88,6 +106,23 @@ if TYPE_CHECKING:
     from stratagp.training.journal import checkpoint as checkpoint
     from stratagp.training.particles import StateSpaceModel as StateSpaceModel
     from stratagp.training.particles import particle_filter, particle_smoother  # noqa: F401
+    from stratagp.decisions.emulation.active import ActiveDesign as ActiveDesign
+    from stratagp.decisions.experiments.dimensions import Categorical as Categorical
+    from stratagp.decisions.emulation.emulator import Emulator as Emulator
+    from stratagp.decisions.experiments.campaign import ExhaustedError as ExhaustedError
+    from stratagp.decisions.experiments.dimensions import Integer as Integer
+    from stratagp.decisions.emulation.linked import LinkedEmulator as LinkedEmulator
+    from stratagp.estimators.multi_fidelity import MultiFidelityRegressor as MultiFidelityRegressor
+    from stratagp.decisions.optimisation.optimizer import Optimizer as Optimizer
+    from stratagp.decisions.numerical.quadrature import Quadrature as Quadrature
+    from stratagp.decisions.experiments.dimensions import Real as Real
+    from stratagp.decisions.experiments.designs import design as design
+    from stratagp.decisions.emulation.emulator import emulate as emulate
+    from stratagp.decisions.numerical.quadrature import integrate as integrate
+    from stratagp.decisions.optimisation.optimizer import minimize as minimize
+    from stratagp.decisions.emulation.sensitivity import sobol_indices as sobol_indices
+    from stratagp.decisions.numerical.ode import solve_ode as solve_ode
+    from stratagp.decisions.optimisation.optuna_sampler import OptunaSampler as OptunaSampler
 
 
 def __getattr__(name: str) -> Any:

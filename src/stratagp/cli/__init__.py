@@ -293,6 +293,42 @@ def simulate(
 
 
 @app.command()
+def suggest(
+    space: Annotated[Path, _option("TOML file with the inputs and their ranges.", metavar="FILE")],
+    target: Annotated[
+        list[str], _option("Column to minimise, or NAME:max; up to three.", metavar="NAME")
+    ],
+    results: Annotated[
+        Path | None,
+        typer.Argument(help="The runs so far, if any: a CSV, TSV, Parquet or xlsx file."),
+    ] = None,
+    count: Annotated[
+        int, _option("How many runs to suggest.", "--count", "-n", metavar="N", min=1, max=1000)
+    ] = 1,
+    maximize: Annotated[bool, _option("Maximise the targets.", "--maximize", "--maximise")] = False,
+    constraint: Annotated[
+        list[str] | None, _option("Such as 'impurity<=0.5'; repeatable.", metavar="RULE")
+    ] = None,
+    noisy: Annotated[
+        bool, _option("Repeats differ: allow them, and judge by the model's mean.", "--noisy")
+    ] = False,
+    output: Written = None,
+    plot: Annotated[Path | None, _option("Picture to write (.png, .svg or .pdf).")] = None,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8-sig",
+    decimal: Decimal = None,
+) -> None:
+    """Print the next experiments to run, given the results so far."""
+    run = _commands("suggest")
+    source = run.Source(results, sheet, encoding, decimal, None) if results else None
+    targets = [run.Goal.of_target(each, maximize) for each in target]
+    limits = [run.Goal.of_constraint(each) for each in constraint or []]
+    settings = {"noisy": noisy or None, "random_state": seed}
+    run.suggest(source, space, targets, limits, count, output, plot, settings)
+
+
+@app.command()
 def inspect(model: Saved) -> None:
     """Describe a saved model."""
     _commands().inspect(model)

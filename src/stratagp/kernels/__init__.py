@@ -4,11 +4,13 @@ from stratagp.kernels.base import Kernel, Product, Sum
 from stratagp.kernels.coregional import Coregional
 from stratagp.kernels.derived import Chordal, Dictionary, Generative
 from stratagp.kernels.elementary import Brownian, Constant, Linear, Polynomial, Trend, White
+from stratagp.kernels.fidelity import Autoregressive, Fused
 from stratagp.kernels.nonstationary import Gibbs, Paciorek
 from stratagp.kernels.periodic import Periodic
 from stratagp.kernels.spectral import SpectralMixture
 from stratagp.kernels.stationary import (
     RBF,
+    Blend,
     Matern12,
     Matern32,
     Matern52,
@@ -19,11 +21,14 @@ from stratagp.kernels.stretched import Stretched
 
 __all__ = [
     "RBF",
+    "Autoregressive",
+    "Blend",
     "Brownian",
     "Chordal",
     "Constant",
     "Coregional",
     "Dictionary",
+    "Fused",
     "Generative",
     "Gibbs",
     "Kernel",

@@ -154,6 +154,29 @@ class Matern52(Stationary):
 
 
 @register
+class Blend(Stationary):
+    """RBF and Matérn 5/2 with the same lengthscales, mixed at odds of 1 to `roughness`.
+
+    For simulators, where the evidence can tell an analytic function from one that is not.
+    """
+
+    roughness: Value = learned()
+
+    def correlation(self, r2: Array) -> Array:
+        return (jnp.exp(-r2 / 2) + self.roughness * _matern52(r2)) / (1 + self.roughness)
+
+    def spectrum(self, count: int = FEATURES) -> tuple[Array, Array]:
+        points, log_weights = gamma_rule(5 / 2, half := count // 2)
+        log_weights = jnp.append(
+            jnp.full(half, -math.log(half)), log_weights + jnp.log(self.roughness)
+        )
+        return jnp.append(jnp.ones(half), 1 / points), log_weights - jnp.log1p(self.roughness)
+
+    def defaults(self, scales: Scales) -> dict[str, Parameter]:
+        return super().defaults(scales) | {"roughness": positive(0.1, lowest=1e-8)}
+
+
+@register
 class RationalQuadratic(Stationary):
     """(1 + r² / 2α)^−α: a mixture of RBF kernels over lengthscales, broader for smaller α."""
 

@@ -4,6 +4,7 @@ from stratagp.models.base import Model, Posterior, ShallowPosterior
 from stratagp.models.deep.doubly_stochastic import DeepGP, DeepPosterior
 from stratagp.models.deep.mahalanobis import Projected
 from stratagp.models.deep.mean_field import MeanFieldGP
+from stratagp.models.deep.multi_fidelity import MultiFidelityGP
 from stratagp.models.latent.gplvm import LatentModel, LatentPosterior
 from stratagp.models.shallow.averaged import AveragedPosterior
 from stratagp.models.shallow.basis import BasisPosterior
@@ -31,6 +32,7 @@ __all__ = [
     "LatentPosterior",
     "MeanFieldGP",
     "Model",
+    "MultiFidelityGP",
     "Posterior",
     "Projected",
     "SemiDescribedGP",

@@ -1,8 +1,9 @@
 """Pictures of a fitted model. Each function draws on `ax`, or on new axes, and returns them."""
 
 from stratagp.plots.classification import confusion, reliability
+from stratagp.plots.decisions import convergence, pareto_front, portfolio, sensitivity, surrogate
 from stratagp.plots.dynamics import residual_correlation, simulation
-from stratagp.plots.figures import latent_overview, overview
+from stratagp.plots.figures import latent_overview, overview, search_overview
 from stratagp.plots.latent import dimensions, latent_space
 from stratagp.plots.regression import band, calibration, effect, predictions, relevance
 
@@ -20,4 +21,10 @@ __all__ = [
     "reliability",
     "residual_correlation",
     "simulation",
+    "convergence",
+    "pareto_front",
+    "portfolio",
+    "sensitivity",
+    "surrogate",
+    "search_overview",
 ]

@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from stratagp.estimators.summary import relevances
 from stratagp.plots.classification import confusion, reliability
+from stratagp.plots.decisions import convergence, pareto_front, surrogate
 from stratagp.plots.latent import dimensions, latent_space
 from stratagp.plots.regression import calibration, effect, predictions, relevance
 
@@ -41,4 +42,14 @@ def latent_overview(model: Any, colour: Any = None) -> Figure:
     left, right = figure.subplots(1, 2, width_ratios=[2, 1])
     latent_space(model, colour, ax=left)
     dimensions(model, ax=right)
+    return figure
+
+
+def search_overview(search: Any) -> Figure:
+    """A search's convergence or its Pareto front, and its surrogate."""
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    single = getattr(search, "optimizer", search).n_objectives == 1
+    (convergence if single else pareto_front)(search, ax=left)
+    surrogate(search, ax=right)
     return figure

@@ -25,6 +25,10 @@ MAX_COLUMNS = 5000
 _SEPARATORS = "\t;|,"  # A comma comes last, since it also turns up inside numbers.
 
 
+class NoRowsError(ValueError):
+    """A table has its header and nothing under it."""
+
+
 def read_table(
     path: str | Path,
     *,
@@ -56,7 +60,7 @@ def read_table(
         else:
             table = _read_text(path, expect, encoding)
     if table.empty:
-        raise ValueError("the table has a header but no rows")
+        raise NoRowsError("the table has a header but no rows")
     table.attrs |= {"decimal": decimal, "day_first": day_first}
     return table
 

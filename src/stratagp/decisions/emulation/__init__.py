@@ -1,0 +1,1 @@
+"""Emulators of simulators: their designs, sensitivities and links."""

@@ -1,0 +1,1 @@
+"""What optimisation, emulation and integration share: a space, a record of runs and a model."""

@@ -1,0 +1,1 @@
+"""Numerical methods that say how wrong they may be."""
