@@ -166,3 +166,9 @@ def ladder(name, seed, ladders=LADDERS):
 
 def ishigami(x):
     return np.sin(x[0]) + 7 * np.sin(x[1]) ** 2 + 0.1 * x[2] ** 4 * np.sin(x[0])
+
+
+_ALONE, _TOGETHER = np.array([(1 + np.pi**4 / 50) ** 2 / 2, 49 / 8, 0]), 8 * np.pi**8 / 22500
+ISHIGAMI_INDICES = np.array([_ALONE, _ALONE + _TOGETHER * np.array([1, 0, 1])]) / (
+    _ALONE.sum() + _TOGETHER
+)

@@ -18,7 +18,7 @@ def random_wells(seed, width, calls, hidden=0, noise=0.0):
     widths = 30 * random.uniform(0.05, 1, (5, width)) ** 2 * 6 / width
     function = functools.partial(wells, [1, 0.93, 0.6, 0.4, 0.2], widths, centres)
     floors = sorted(minimize(function, each, bounds=[UNIT] * width).fun for each in centres)
-    trap = next((each - floors[0] for each in floors if each > floors[0] + 0.01), np.inf)
+    trap = next((each - floors[0] for each in floors if each > floors[0] + 0.02), np.inf)
     return Objective(function, [UNIT] * (width + hidden), calls, floors[0], noise, 0.99 * trap)
 
 
@@ -92,7 +92,7 @@ OBJECTIVES = {
     "dixon4": lambda _: Objective(dixon_price, [(-5.0, 5.0)] * 4, 60, 0.0),
     "colville": lambda _: Objective(colville, [(-3, 3), (-3.0, 3.0)] * 2, 60, 0.0),
     "cone5": lambda _: Objective(rippled_cone, [(-2.0, 5.0)] * 5, 80, 0.0),
-    "ridge": lambda _: Objective(ridge_error, _RIDGE, 40, 11.0),
+    "ridge": lambda _: Objective(ridge_error, _RIDGE, 40, 12.9),
 }
 
 

@@ -9,7 +9,7 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks.suites import dynamics, large, latent, regression, structure
+from benchmarks.suites import decisions, dynamics, large, latent, regression, structure
 
 SUITES = [
     *(regression.steps, regression.fits, regression.accuracy, regression.calibration),
@@ -20,6 +20,8 @@ SUITES = [
     *(dynamics.simulation, dynamics.other_simulators, dynamics.long_records),
     *(dynamics.identification, dynamics.simulation_speed),
     *(large.automatic, large.kalman, large.vecchia, large.methods, large.rows, large.cluster),
+    *(decisions.optimisation, decisions.optimisation_speed, decisions.portfolios),
+    *(decisions.fidelity, decisions.emulation, decisions.quadrature, decisions.equations),
 ]
 
 

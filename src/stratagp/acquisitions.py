@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr, softmax
 
-
 __all__ = [
     "Acquisition",
     "ConfidenceBound",

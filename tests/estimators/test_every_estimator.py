@@ -17,6 +17,7 @@ GENERAL = [
     sg.GPClassifier(),
     sg.DeepGPClassifier(),
     sg.Cokriging(),
+    sg.Emulator(),
     sg.BayesianLinearRegression(),
     sg.BayesianLSSVR(),
     sg.GaussianMixtureRegressor(),
@@ -30,6 +31,8 @@ LATENT = [sg.GPLVM(2, n_inducing=8), sg.DeepGPLVM(2, n_inducing=8)]
 def test_no_estimator_is_left_out():
     # A power curve takes one column, MRD a list of tables, and frames in time depend on each other.
     elsewhere = {sg.PowerCurve, sg.MRD, sg.DynamicalGPLVM, sg.NARX, sg.RecurrentGP, sg.StateSpaceGP}
+    # These need levels, or other models.
+    elsewhere |= {sg.MultiFidelityRegressor, sg.LinkedEmulator}
     assert {*map(type, GENERAL + LATENT), *elsewhere} == concrete_subclasses(Estimator)
 
 

@@ -89,6 +89,17 @@ def hilbert(a, b):
     return density @ np.prod(np.sin(omega * (a + 6)) * np.sin(omega * (b + 6)) / 6, axis=1)
 
 
+def autoregressive(a, b):
+    low, gap = (np.exp(-np.sum((a - b)[:2] ** 2) / (2 * each**2)) for each in (1, 2))
+    return (-1.5) ** (a[2] + b[2]) * low + a[2] * b[2] * 0.3 * gap
+
+
+def fused(a, b):
+    squares = (a - b) ** 2 / 2
+    in_f = np.exp(-squares[0]) + 0.2 * (a[0] - 0.5) * (b[0] - 0.5)
+    return np.exp(-squares[1:].sum() / 4) * in_f + 0.3 * np.exp(-squares[1:].sum())
+
+
 VARYING = {"stretch": STRETCH, "anchors": np.zeros((1, 3)), "reach": np.ones(3)}
 
 CASES = [
@@ -117,6 +128,9 @@ CASES = [
     ),
     (kernels.Generative.of(MIXTURE, variance=50.0), Formula(generative)),
     (kernels.Coregional(kernels.RBF(), [[1.0], [-0.5]], [0.2, 0.3]), Formula(coregional)),
+    (kernels.Blend(ARD, 2.0, 3.0), 0.5 * reference.RBF(ARD) + 1.5 * reference.Matern(ARD, nu=2.5)),
+    (kernels.Autoregressive((kernels.RBF(), kernels.RBF(2.0, 0.3)), -1.5), Formula(autoregressive)),
+    (kernels.Fused(kernels.RBF(2.0), kernels.RBF(1.0, 0.3), slope=0.2, centre=0.5), Formula(fused)),
     (kernels.Stretched(kernels.RBF(ARD), 0.5, 2.0), Formula(stretched)),
     (layers.Neural(NETWORKS, kernels.RBF()), Formula(neural)),
     (layers.Fourier(kernels.RBF(ARD, 2.0), FREQUENCIES.T, np.zeros(3)), Formula(fourier)),
@@ -124,7 +138,7 @@ CASES = [
     (kernels.RBF(ARD) + kernels.Linear(0.2), reference.RBF(ARD) + 0.2 * reference.DotProduct(0)),
     (kernels.RBF(ARD) * kernels.Matern32(2.0), reference.RBF(ARD) * reference.Matern(2.0, nu=1.5)),
 ]
-WITHOUT_A_START = kernels.Chordal, kernels.Generative, kernels.Coregional
+WITHOUT_A_START = kernels.Chordal, kernels.Generative, kernels.Coregional, kernels.Autoregressive
 every_kernel = pytest.mark.parametrize(
     ("kernel", "expected"), CASES, ids=[type(kernel).__name__ for kernel, _ in CASES]
 )

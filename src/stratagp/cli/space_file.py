@@ -56,6 +56,8 @@ def codes_of(column: pd.Series, dimension: Dimension) -> np.ndarray:
         if dimension.log and np.any(values <= 0):
             cells.refuse(column, values <= 0, "is not above zero, which a log dimension needs")
         return values
+    # `suggest` writes a quotation mark before a choice that could run as a formula.
+    column = column.replace(r"^'(?=\s*[=+\-@])", "", regex=True)
     choices, given = pd.Series(dimension.choices, dtype=object), cells.labels(column)
     if all(isinstance(each, bool) for each in choices):
         matches = cells.truths(column)[:, None] == choices.to_numpy(float)
@@ -67,7 +69,7 @@ def codes_of(column: pd.Series, dimension: Dimension) -> np.ndarray:
             lambda c: c.astype(str).str.strip(),
             cells.labels,
             lambda c: cells.labels(c).str.lower(),
-        )  # noqa: E731
+        )
         matches = np.zeros((len(column), len(choices)), bool)
         for spell in spellings[::-1]:
             found = spell(column).fillna("").to_numpy(str)[:, None] == spell(choices).to_numpy(str)

@@ -18,6 +18,7 @@ from stratagp.kernels import Blend, Kernel
 from stratagp.likelihoods import Gaussian, Likelihood
 from stratagp.means import Constant
 from stratagp.models import DeepPosterior
+from stratagp.models.deep.multi_fidelity import chained
 from stratagp.registry import register
 from stratagp.tables import cells
 from stratagp.tables.names import find_columns, listed
@@ -163,9 +164,7 @@ class MultiFidelityRegressor(Regressor):
         def lowered(fit: Any, noises: np.ndarray) -> Fit:
             noise, top = Gaussian(noises[at]), fit.posterior
             if isinstance(top, DeepPosterior):
-                return replace(
-                    fit, posterior=DeepPosterior.of(noise, top.layers[: at + 1], skip=True)
-                )
+                return replace(fit, posterior=chained(noise, top.layers[: at + 1]))
             return replace(fit, posterior=replace(top, likelihood=noise, output=at))
 
         view.fits_ = tuple(map(lowered, self.fits_, self.noise_variances_))

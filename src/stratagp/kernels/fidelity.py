@@ -19,8 +19,6 @@ from stratagp.parts import Scales, held, learned, positive, spread
 from stratagp.priors import Normal
 from stratagp.registry import register
 
-_DISCREPANCY = 0.05  # the share of a level's variance that the level below is expected to miss
-
 
 @register
 class Autoregressive(Kernel):
@@ -60,9 +58,9 @@ class Autoregressive(Kernel):
         lowest, *higher = scales.by_output()
         parts = self.parts * (1 + len(higher)) if len(self.parts) == 1 else self.parts
         own = [replace(scales, X=scales.X[:, :-1], y=scales.y, variance=lowest.variance)]
-        own += [
-            replace(own[0], variance=_DISCREPANCY * each.variance, pooled=True) for each in higher
-        ]
+        # A difference starts as a slow trend, large enough to undo what the level below has.
+        slow = replace(own[0], pooled=True, reach=2 * scales.reach)
+        own += [replace(slow, variance=3 * each.variance) for each in higher]
         return replace(self, parts=tuple(k.initialise(s) for k, s in zip(parts, own, strict=True)))
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
@@ -118,7 +116,7 @@ class Fused(Kernel):
         return replace(
             self,
             scale=self.scale.initialise(replace(of_x, variance=1.0, reach=4.0)),
-            bias=self.bias.initialise(replace(of_x, variance=_DISCREPANCY * scales.variance)),
+            bias=self.bias.initialise(replace(of_x, variance=scales.variance / 20)),
             response=self.response.initialise(
                 replace(scales, X=scales.X[:, :1], columns=None, pooled=True)
             ),

@@ -4,7 +4,7 @@ from stratagp.likelihoods.base import Likelihood
 from stratagp.likelihoods.chained import Heteroscedastic, HeteroscedasticStudentT
 from stratagp.likelihoods.classes import Bernoulli, Softmax
 from stratagp.likelihoods.counts import NegativeBinomial, Poisson
-from stratagp.likelihoods.gaussian import Gaussian
+from stratagp.likelihoods.gaussian import Gaussian, Quiet
 from stratagp.likelihoods.student_t import StudentT
 from stratagp.likelihoods.warped import Warped
 
@@ -27,6 +27,7 @@ __all__ = [
     "Likelihood",
     "NegativeBinomial",
     "Poisson",
+    "Quiet",
     "Softmax",
     "StudentT",
     "Warped",

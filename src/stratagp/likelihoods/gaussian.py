@@ -13,6 +13,7 @@ from stratagp.data import Data
 from stratagp.likelihoods.base import Latent, Likelihood
 from stratagp.parameters import Parameter, Value, formula
 from stratagp.parts import Scales, learned, positive
+from stratagp.priors import LogNormal
 from stratagp.registry import register
 
 
@@ -77,3 +78,12 @@ class Gaussian(Likelihood):
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         return {"variance": positive(scales.variance / 10, lowest=1e-8, highest=1e3)}
+
+
+@register
+class Quiet(Gaussian):
+    """Gaussian noise that is taken to be slight until the rows show otherwise."""
+
+    def defaults(self, scales: Scales) -> dict[str, Parameter]:
+        usual, bounds = 1e-5 * scales.variance, (1e-10 * scales.variance, 10 * scales.variance)
+        return {"variance": Parameter(100 * usual, bounds=bounds, prior=LogNormal(usual, 5.0))}

@@ -14,12 +14,11 @@ from stratagp.decisions.emulation.sensitivity import sobol_indices
 from stratagp.decisions.experiments.campaign import MAX_RUNS
 from stratagp.decisions.experiments.space import Space
 from stratagp.estimators.base import check_count
-from stratagp.estimators.fitting.fidelity import Quiet
 from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import Blend, Stretched
-from stratagp.likelihoods import Warped
+from stratagp.likelihoods import Quiet, Warped
 from stratagp.parameters import Parameter
 from stratagp.registry import register
 

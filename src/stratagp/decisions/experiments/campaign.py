@@ -133,7 +133,7 @@ class Campaign:
     ) -> Surrogate:
         """A surrogate that is learned again as the runs grow. Without `keep` it leaves no trace."""
         last = self.memory.get(name, {"rows": 0, "theta": None})
-        if last["theta"] and len(y) <= last["rows"] + len(y) // 48:
+        if last["theta"] and 0 <= len(y) - last["rows"] <= len(y) // 48:
             return Surrogate.given(np.array(last["theta"]), X, y)
         surrogate = Surrogate.fit(X, y, last["theta"], warped=warped)
         if keep:

@@ -1,7 +1,6 @@
 """The highest point of a score over a space, from its values alone: any model can lie behind it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np

@@ -30,20 +30,7 @@ CHUNK = 128
 # After the log lengthscales: log variance, log noise, log roughness, level and bend.
 _BOUNDS = np.array([[-4, -22, -14, -10, -12], [9, 1, 7, 10, 30]], float)
 _START = np.array([0, -6, 0, 0, 0.1])
-import os, json
-
-T = dict(
-    centre=0.25,
-    pull=0.7,
-    apart=0.7,
-    df=3,
-    bend=3.0,
-    noise=0.1,
-    rough=3.0,
-    rough0=0.0,
-    var=1.5,
-    level=1.0,
-) | json.loads(os.environ.get("T", "{}"))
+_STDS = np.array([1.5, np.inf, 3, 1, 3])  # of their normal priors around zero
 
 
 def bent(u: Any, bend: Any, xp: Any = np) -> Any:
@@ -66,24 +53,17 @@ def model_of(theta: Any) -> ExactGP:
 
 
 def _usual_lengthscale(width: int) -> float:
-    return math.log(T["centre"] * math.sqrt(width))
+    return math.log(math.sqrt(width) / 4)
 
 
 def _log_prior(theta: Array) -> Array:
     """Lengthscales follow Student's t around their centre, so an input must earn a difference."""
-    logs, (variance, noise, roughness, level, bend) = theta[:-5], theta[-5:]
-    centre = logs.mean()
-    apart = (T["df"] + 1) * jnp.sum(jnp.log1p(((logs - centre) / T["apart"]) ** 2 / T["df"]))
-    z = jnp.stack(
-        [
-            (centre - _usual_lengthscale(len(logs))) / T["pull"],
-            variance / T["var"],
-            (roughness - T["rough0"]) / T["rough"],
-            level / T["level"],
-            bend / T["bend"],
-        ]
+    logs, noise = theta[:-5], theta[-4]
+    apart = 2 * jnp.sum(jnp.log1p((logs - logs.mean()) ** 2 / 1.47))
+    centre = (logs.mean() - _usual_lengthscale(len(logs))) ** 2 / 0.98
+    return (
+        -apart - centre - jnp.sum((theta[-5:] / _STDS) ** 2) / 2 - noise / 10 - 4 * jnp.exp(noise)
     )
-    return -(apart + z @ z) / 2 - T["noise"] * noise - 4 * jnp.exp(noise)
 
 
 def loss(theta: Array, X: Array, columns: Array) -> Array:
@@ -180,7 +160,7 @@ class Surrogate:
         bounds[:, -1] *= warped
         rows, slopes = (
             jax.device_put(padded(X, u, inner, 1.0)),
-            outermost_jit(_loss_and_slope, brief=len(y) <= 128 and not T.get("fast")),
+            outermost_jit(_loss_and_slope, brief=len(y) <= 128),
         )
 
         def trained(theta: np.ndarray) -> tuple[float, np.ndarray]:
@@ -193,8 +173,8 @@ class Surrogate:
                 evaluate,
                 parameter,
                 len(y),
-                tolerance=T.get("tol", 2e-3),
-                max_steps=T.get("steps", 60),
+                tolerance=2e-3,
+                max_steps=60,
             )
             if found.status == "interrupted":
                 raise KeyboardInterrupt

@@ -26,7 +26,7 @@ from stratagp.numerics.scope import one_blas_thread, outermost_jit, precision
 from stratagp.priors import Normal
 
 _REACH = 4.5  # A normal dimension is searched this many standard deviations each way.
-_STD = 0.5 / _REACH  # its standard deviation among places
+STD = 0.5 / _REACH  # its standard deviation among places
 _TERMS = 96  # RBF kernels that stand for the surrogate's own
 
 
@@ -42,8 +42,8 @@ def _factors(lengthscale: Array, x: Array, normal: Array) -> tuple[Array, Array]
     once = math.sqrt(math.pi) / (2 * a) * (erf(a * (1 - x)) + erf(a * x))
     twice = math.sqrt(math.pi) * erf(a) / a + jnp.expm1(-(a**2)) / a**2
     return (
-        jnp.where(normal, _against_normal(lengthscale, x, _STD**2), once),
-        jnp.where(normal, _against_normal(lengthscale, jnp.full(1, 0.5), 2 * _STD**2)[0], twice),
+        jnp.where(normal, _against_normal(lengthscale, x, STD**2), once),
+        jnp.where(normal, _against_normal(lengthscale, jnp.full(1, 0.5), 2 * STD**2)[0], twice),
     )
 
 
@@ -144,7 +144,7 @@ class Quadrature(Campaign):
 
     def _initial_place(self, count: int) -> np.ndarray:
         place = super()._initial_place(count)
-        return np.where(self._normal, 0.5 + 1.5 * _STD * ndtri(place.clip(0.002, 0.998)), place)
+        return np.where(self._normal, 0.5 + 1.5 * STD * ndtri(place.clip(0.002, 0.998)), place)
 
     def _surrogate(self, keep: bool = True) -> Surrogate:
         worked = self._worked()
@@ -177,7 +177,7 @@ class Quadrature(Campaign):
             mean, variance = np.asarray(both[0])
         lengths = [each.high - each.low for each in self.space.dimensions]  # type: ignore[union-attr]
         volume = float(np.prod(lengths, where=~self._normal))
-        scale, df = volume * model.warp.span * model.warp.unit * math.sqrt(variance), 5.0
+        scale, df = volume * model.warp.span * model.warp.unit * math.sqrt(variance), 3.0
         return Integral(
             volume * float(model.warp.inverse(mean)),
             scale,

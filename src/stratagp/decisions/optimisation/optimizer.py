@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from stratagp.acquisitions import ExpectedImprovement, Hedge, as_acquisition
 from stratagp.decisions.experiments.campaign import Campaign
 from stratagp.decisions.optimisation import basins
-from stratagp.acquisitions import ExpectedImprovement, Hedge, as_acquisition
 from stratagp.decisions.optimisation.borrowed import Borrowed
 from stratagp.decisions.optimisation.outlook import Outlook
 from stratagp.decisions.optimisation.pareto import on_front
@@ -90,9 +90,7 @@ class Optimizer(Campaign):
         super().__init__(space, n_initial, random_state, checkpoint)
 
     def _usual_initial(self) -> int:
-        from stratagp.decisions.experiments.surrogate import T
-
-        return int(min(len(self.space) + T.get("init", 4), T.get("initmax", 12)))
+        return min(len(self.space) + 4, 12)
 
     def _problem(self) -> dict[str, Any]:
         return super()._problem() | {"n_constraints": self.n_constraints, "maximize": self.maximize}
@@ -174,12 +172,12 @@ class Optimizer(Campaign):
             return outlook.most_feasible()
         if self.n_objectives > 1:
             return outlook.widest()
-        if self.acquisition is None:
+        if self.acquisition is None and self.surrogate is None:
             step = len(self._record.points) + len(self._record.pending)
-            return basins.choose(outlook, step, self.memory)
+            return basins.choose(outlook, step, self._fitted, self.memory)
         if isinstance(self.acquisition, Hedge):
             return self._from_portfolio(self.acquisition, outlook, models[0])
-        return outlook.nominee(self.acquisition)[0]
+        return outlook.nominee(self.acquisition or ExpectedImprovement())[0]
 
     def _from_portfolio(self, portfolio: Hedge, outlook: Outlook, model: Any) -> np.ndarray:
         labels, memory = list(map(repr, portfolio.members)), self.memory

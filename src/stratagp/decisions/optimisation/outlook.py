@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
-from stratagp.decisions.experiments.searching import Score, Search
 from stratagp.acquisitions import Acquisition
+from stratagp.decisions.experiments.searching import Score, Search
 from stratagp.decisions.optimisation.pareto import VolumeGain, on_front
 
 

@@ -45,8 +45,8 @@ class VolumeGain:
     def __init__(self, values: np.ndarray) -> None:
         front = values[on_front(values)]
         # A fifth beyond the front keeps its ends growing; a narrow one borrows the values' scale.
-        reference = front.max(axis=0) + np.maximum(np.ptp(front, axis=0), 0.5) / 5
-        boxes = open_boxes(front, reference, -_FAR)
+        self.reference = front.max(axis=0) + np.maximum(np.ptp(front, axis=0), 0.5) / 5
+        boxes = open_boxes(front, self.reference, -_FAR)
         self._edges = [np.unique(each, return_inverse=True) for each in boxes.T]
 
     def __call__(self, marginals: list[np.ndarray]) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from stratagp import parameters
 from stratagp.data import Data, output_of
 from stratagp.estimators.copies import MergedRows
 from stratagp.estimators.fitting.methods import fit_shallow
@@ -13,29 +14,19 @@ from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.kernels import Autoregressive, Fused
 from stratagp.layers import InducingPoints, SparseLayer
 from stratagp.layers.sparse import JITTER
-from stratagp.likelihoods import Gaussian
+from stratagp.likelihoods import Gaussian, Quiet
 from stratagp.models import DeepPosterior, Model, MultiFidelityGP
+from stratagp.models.deep.multi_fidelity import chained
 from stratagp.models.shallow.cokriging import Levels, OutputPosterior, PerOutput
 from stratagp.numerics.chunks import map_rows
 from stratagp.numerics.scope import to_numpy
-from stratagp.parameters import Gaussian as Normal
 from stratagp.parameters import Parameter, formula, with_values
-from stratagp.parts import Scales, spread
-from stratagp.priors import LogNormal
-from stratagp.registry import register
+from stratagp.parts import spread
+from stratagp.priors import Normal
 from stratagp.training import Minibatch
 
 _CLEAR = 3.0  # nats of evidence by which a nonlinear link must lead
 _DEEP_NOISE = 1e-4  # the least share of a level's variance; sampled gradients are wild under less
-
-
-@register
-class Quiet(Gaussian):
-    """Gaussian noise that is taken to be slight until the rows show otherwise."""
-
-    def defaults(self, scales: Scales) -> dict[str, Parameter]:
-        usual, bounds = 1e-5 * scales.variance, (1e-10 * scales.variance, 10 * scales.variance)
-        return {"variance": Parameter(100 * usual, bounds=bounds, prior=LogNormal(usual, 5.0))}
 
 
 class Ladder(NamedTuple):
@@ -47,11 +38,33 @@ def count_levels(problem: Problem) -> int:
     return int(output_of(problem.data.X).max()) + 1
 
 
+def _gains_beside_a_plane(problem: Problem, fit: Fit) -> np.ndarray | None:
+    """Each level's least-squares slope on the one below and the inputs, if it has the rows."""
+    data, gains = problem.data, []
+    for level in range(1, count_levels(problem)):
+        own = data.take(output_of(data.X) == level)
+        below = _marginals(fit.posterior, own.X - np.eye(1, own.X.shape[1], own.X.shape[1] - 1))[0]
+        if len(own) <= (columns := np.hstack([below, own.X[:, :-1]])).shape[1]:
+            return None
+        unit = spread(columns)
+        slopes = np.linalg.lstsq((columns - columns.mean(axis=0)) / unit, own.y - own.y.mean())[0]
+        gains.append(slopes[0, 0] / unit[0])
+    return np.array(gains) if all(gains) else None
+
+
 def fit_linear(problem: Problem) -> Ladder:
     """One GP over all rows, which is exact whether or not the designs are nested."""
     kernel, count = Autoregressive((problem.kernel,)), count_levels(problem)
-    fit = fit_shallow(replace(problem, kernel=kernel, mean=Levels(), likelihood=PerOutput(Quiet())))
-    noises = np.ravel(fit.posterior.likelihood.variance).tolist()  # type: ignore[attr-defined]
+    problem = replace(problem, kernel=kernel, mean=Levels(), likelihood=PerOutput(Quiet()))
+    fit: Any = fit_shallow(problem)
+    # A trend between the levels can hide the gain from a start that knows of none.
+    gains = _gains_beside_a_plane(problem, fit)
+    if gains is not None and not np.allclose(gains, fit.posterior.kernel.gains, rtol=0.3, atol=0):
+        kernel = replace(kernel, gains=Parameter(gains, prior=Normal(0, 2 * np.abs(gains))))
+        fit = max(
+            fit, fit_shallow(replace(problem, kernel=kernel)), key=lambda each: each.objective
+        )
+    noises = np.ravel(fit.posterior.likelihood.variance).tolist()
     top = OutputPosterior(Gaussian(noises[-1]), fit.posterior.processes[0], count - 1, count)
     reason = f"{fit.method}, {count} levels"
     return Ladder(
@@ -119,7 +132,7 @@ def _chain(problem: Problem) -> list[tuple[Problem, Fit]]:
 
 def _composed(chain: list[tuple[Problem, Fit]]) -> DeepPosterior:
     processes = tuple(fit.posterior.processes[0] for _, fit in chain)
-    return DeepPosterior.of(Gaussian(_noises(chain)[-1]), processes, skip=True)
+    return chained(Gaussian(_noises(chain)[-1]), processes)
 
 
 def _noises(chain: list[tuple[Problem, Any]]) -> list[float]:
@@ -164,7 +177,7 @@ def _layer(problem: Problem, fit: Fit) -> tuple[SparseLayer, Gaussian]:
     Z = InducingPoints.among(problem.data.X, problem.n_inducing or 128, seed=problem.seed).Z.value
     inducing = InducingPoints(Parameter(Z, unit=spread(problem.scales.X) / 10))
     moments = to_numpy(_best_q(kernel, mean, inducing, noise, problem.data))
-    q = Normal(*(Parameter(each, unit=1.0, role="natural") for each in moments))
+    q = parameters.Gaussian(*(Parameter(each, unit=1.0, role="natural") for each in moments))
     return SparseLayer(kernel, inducing, q, mean), Gaussian(Parameter(noise, bounds=(floor, None)))
 
 

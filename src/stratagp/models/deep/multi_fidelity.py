@@ -6,12 +6,21 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from stratagp.data import Data, output_of
 from stratagp.models.base import Model, expected_log_likelihood
 from stratagp.models.deep.doubly_stochastic import DeepPosterior
+from stratagp.numerics.quadrature import normal_points
 from stratagp.parameters import formula
+
+
+def chained(likelihood: Any, processes: tuple[Any, ...]) -> DeepPosterior:
+    """The last of these levels, with 32 fixed draws of those below it."""
+    below = len(processes) - 1
+    points = normal_points(32, below) if below else np.zeros((1, 0))
+    return DeepPosterior(likelihood, processes, points, input_skip=True)
 
 
 class MultiFidelityGP(Model):
@@ -42,4 +51,4 @@ class MultiFidelityGP(Model):
     @formula
     def condition(self, data: Data | None = None) -> DeepPosterior:
         processes = tuple(layer.condition() for layer in self.layers)
-        return DeepPosterior.of(self.likelihoods[-1], processes, skip=True)
+        return chained(self.likelihoods[-1], processes)

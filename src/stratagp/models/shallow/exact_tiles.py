@@ -17,15 +17,15 @@ from scipy.linalg import blas, lapack
 from stratagp.data import Data
 from stratagp.models.shallow.exact import ExactGP, ExactPosterior
 from stratagp.numerics.chunks import padded_size
-from stratagp.numerics.scope import precision, to_numpy
+from stratagp.numerics.scope import outermost_jit, precision, to_numpy
 from stratagp.parameters import log_prior, move, step_limits, unwrap
 from stratagp.training import FitError
 from stratagp.training.quasi_newton import Evaluate, loss_and_gradient
 
 TILE = 256
+_BRIEF_ROWS = 96  # Up to here a fit is over sooner than its code would be optimised.
 
 
-@jax.jit
 def _tile(steps: Array, model: ExactGP, a: Data, b: Array, prior: Array) -> tuple[Array, Array]:
     """K between rows a and inputs b, and for each row of a: Σ's diagonal, residual, loss term."""
     model = move(model, steps)
@@ -37,7 +37,6 @@ def _tile(steps: Array, model: ExactGP, a: Data, b: Array, prior: Array) -> tupl
     return values.kernel.cross(a.X, b), jnp.stack(rows)
 
 
-@jax.jit
 def _tile_gradient(
     steps: Array, model: ExactGP, a: Data, b: Array, prior: Array, bar: Any
 ) -> Array:
@@ -50,6 +49,8 @@ class TiledEvidence:
     def __init__(self, data: Data) -> None:
         self.data, self.size = data, min(TILE, padded_size(len(data)))
         self.matrix = np.zeros((len(data), len(data)))
+        brief = self.size <= _BRIEF_ROWS
+        self._tile, self._slope = (outermost_jit(f, brief=brief) for f in (_tile, _tile_gradient))
         spans = [slice(start, start + self.size) for start in range(0, len(data), self.size)]
         with precision():
             blocks = jax.device_put([data.take(span).padded(self.size) for span in spans])
@@ -66,7 +67,7 @@ class TiledEvidence:
         """Leave chol(Σ)ᵀ in the matrix's upper triangle; return the residual and the loss terms."""
         by_row = np.empty((3, len(self.data)))
         for rows, columns, arguments in self.tiles:
-            block, terms = _tile(steps, model, *arguments)
+            block, terms = self._tile(steps, model, *arguments)
             height, width = self.matrix[rows, columns].shape
             self.matrix[rows, columns] = np.asarray(block)[:height, :width]
             if rows == columns:
@@ -102,7 +103,7 @@ class TiledEvidence:
                 inside = _above_diagonal(height) if rows == columns else True
                 np.copyto(block[:height, :width], self.matrix[rows, columns], where=inside)
                 terms[:, :height] = by_row[:, rows] * (rows == columns)
-                parts.append(np.asarray(_tile_gradient(steps, model, *arguments, (block, terms))))
+                parts.append(np.asarray(self._slope(steps, model, *arguments, (block, terms))))
             return loss, np.sum(parts, axis=0)
 
     def evaluator(self, model: ExactGP) -> Evaluate:
