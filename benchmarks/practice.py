@@ -86,6 +86,8 @@ OBJECTIVES = {
     "wells6": functools.partial(random_wells, width=6, calls=80),
     "wells5-in-16": functools.partial(random_wells, width=5, calls=100, hidden=11),
     "camel": lambda _: Objective(camel, [(-3.0, 3.0), (-2.0, 2.0)], 40, -1.0316284535, trap=0.81),
+    "camel-noisy": lambda _: Objective(camel, [(-2.0, 2.0), (-1.0, 1.0)], 50, -1.0316284535, 0.1),
+    "bowl-noisy": lambda _: Objective(lambda x: np.sum((x - 0.3) ** 2), [UNIT] * 3, 60, 0.0, 0.05),
     "goldstein": lambda _: Objective(goldstein_price, [(-2.0, 2.0)] * 2, 50, 3.0, trap=27),
     "levy4": lambda _: Objective(levy, [(-10.0, 10.0)] * 4, 70, 0.0),
     "tang4": lambda _: Objective(styblinski_tang, [(-5.0, 5.0)] * 4, 70, -156.6646628, trap=14),

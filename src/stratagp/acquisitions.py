@@ -19,6 +19,7 @@ __all__ = [
     "ExpectedImprovement",
     "Hedge",
     "NoPast",
+    "NoisyImprovement",
     "ProbabilityOfImprovement",
     "Thompson",
 ]
@@ -71,8 +72,22 @@ class ExpectedImprovement(Acquisition):
 
 
 @dataclass(frozen=True)
+class NoisyImprovement(ExpectedImprovement):
+    """Times 1 − σ / √(std² + σ²): under noise σ, a run where f is well known teaches little."""
+
+    def score(self, surrogate: Any, best: float, random: np.random.Generator) -> Score:
+        def discounted(X: np.ndarray) -> np.ndarray:
+            mean, std = surrogate.marginals(X)
+            total = np.sqrt(std**2 + surrogate.noise)
+            share = std**2 / (total * (total + math.sqrt(surrogate.noise)))
+            return self.log_gain(mean, std, best) + np.log(share)
+
+        return discounted
+
+
+@dataclass(frozen=True)
 class ProbabilityOfImprovement(ExpectedImprovement):
-    margin: float = 0.01
+    margin: float = 0.1
 
     def log_gain(self, mean: np.ndarray, std: np.ndarray, best: float) -> np.ndarray:
         return log_ndtr((best - self.margin - mean) / std)
@@ -146,6 +161,7 @@ class NoPast(Hedge):
 
 BY_NAME = {
     "ei": ExpectedImprovement,
+    "noisy_ei": NoisyImprovement,
     "pi": ProbabilityOfImprovement,
     "lcb": ConfidenceBound,
     "thompson": Thompson,

@@ -46,7 +46,7 @@ def test_expected_volume_equals_the_mean_over_draws(count, rng):
         np.linspace(0.5, 1, count),
     )
     gain = VolumeGain(values)
-    draws = mean + std * stats.norm.ppf(stats.qmc.Sobol(count, rng=0).random(1024))
+    draws = mean + std * stats.norm.ppf(stats.qmc.Sobol(count, rng=0).random(4096))
     after = np.mean([hypervolume(np.vstack([values, y]), gain.reference) for y in draws])
     found = np.exp(gain(list(np.transpose([[mean, std]]))))
     assert found == pytest.approx(after - hypervolume(values, gain.reference), rel=0.02)

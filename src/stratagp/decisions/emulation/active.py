@@ -47,11 +47,14 @@ class ActiveDesign(Campaign):
         ]
         references = space.inputs(space.snapped(sobol_places(len(space), _REFERENCES, random)))
 
+        # The floor keeps runs apart: a smooth GP expects to learn a slope from two that touch.
+        floors = [each.noise + np.mean(each.marginals(references)[1] ** 2) / 10 for each in models]
+
         def log_reduction(X: np.ndarray) -> np.ndarray:
             reductions = (
                 np.mean(each.covariance(X, references) ** 2, axis=1)
-                / (each.marginals(X)[1] ** 2 + each.noise)
-                for each in models
+                / (each.marginals(X)[1] ** 2 + floor)
+                for each, floor in zip(models, floors, strict=True)
             )
             return np.log(sum(reductions) + 1e-300) + log_success(X)
 

@@ -219,11 +219,11 @@ class Surrogate:
         chunk = functools.partial(self.process.path, jax.random.key(seed))
         return lambda X: map_rows(chunk, X, size=CHUNK)[:, 0]
 
-    def believing(self, X: np.ndarray, at_least: Any = -np.inf) -> "Surrogate":
+    def believing(self, X: np.ndarray) -> "Surrogate":
         """As if these runs had returned their predicted values, with next to no noise."""
         if not len(X):
             return self
-        believed = np.maximum(self.marginals(X)[0], at_least)
+        believed = self.marginals(X)[0]
         weights = np.append(self.weights, np.full(len(X), max(1.0, min(100.0, self.noise * 1e6))))
         return replace(
             self, X=np.vstack([self.X, X]), z=np.append(self.z, believed), weights=weights

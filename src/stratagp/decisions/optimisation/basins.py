@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from stratagp.acquisitions import ExpectedImprovement
 from stratagp.decisions.experiments.surrogate import Surrogate
 from stratagp.decisions.optimisation.outlook import Outlook
 
@@ -60,8 +59,8 @@ def _elsewhere(outlook: Outlook, heights: np.ndarray, fit: Callable[..., Surroga
         search = replace(outlook.search, lengthscale=model.lengthscale)
         box = (outlook.places[run] + _REACH * np.outer([-1, 1], search.unit)).clip(0, 1)
         local = replace(outlook, search=search, objectives=[model])
-        return local.improving(ExpectedImprovement(), [run], box)[0]
-    return outlook.nominee(ExpectedImprovement(margin=0.02))[0]
+        return local.improving(outlook.improvement(), [run], box)[0]
+    return outlook.nominee(outlook.improvement(margin=0.02))[0]
 
 
 def choose(
@@ -75,6 +74,6 @@ def choose(
     period = 8 if third < _DONE else 3 if settled else 1
     if step % period and memory.get("gain", 1) < _WORTHWHILE:
         return _elsewhere(outlook, heights, fit)
-    place, log_gain = outlook.nominee(ExpectedImprovement())
+    place, log_gain = outlook.nominee(outlook.improvement())
     memory["gain"] = float(np.exp(log_gain))
     return place

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from stratagp.decisions.experiments.surrogate import Surrogate, Warp
 
@@ -22,10 +21,6 @@ class Borrowed:
     plain: Surrogate
     believer: Surrogate
 
-    @staticmethod
-    def fit(template: Any, plain: Surrogate) -> "Borrowed":
-        return Borrowed(clone(template).fit(plain.X, plain.z), plain, plain)
-
     @property
     def X(self) -> np.ndarray:
         return self.plain.X
@@ -38,6 +33,10 @@ class Borrowed:
     def lengthscale(self) -> np.ndarray:
         return self.plain.lengthscale
 
+    @property
+    def noise(self) -> float:
+        return self.plain.noise
+
     def marginals(self, X: np.ndarray) -> np.ndarray:
         dist = self.regressor.predict_dist(X, latent=True)
         kept = self.believer.marginals(X)[1] / self.plain.marginals(X)[1]
@@ -47,5 +46,5 @@ class Borrowed:
         functions = self.regressor.sample_functions(1, random_state=seed)
         return lambda X: functions(X)[0]
 
-    def believing(self, X: np.ndarray, at_least: Any = -np.inf) -> "Borrowed":
-        return replace(self, believer=self.believer.believing(X, at_least))
+    def believing(self, X: np.ndarray) -> "Borrowed":
+        return replace(self, believer=self.believer.believing(X))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from sklearn.base import clone
 
 from stratagp.acquisitions import ExpectedImprovement, Hedge, as_acquisition
 from stratagp.decisions.experiments.campaign import Campaign
@@ -44,9 +45,9 @@ class Optimizer(Campaign):
     Args:
         space: A list of dimensions, or a dict from their names to them. Each is (low, high),
             (low, high, "log"), a range, a list of choices, or a `Real`, `Integer` or `Categorical`.
-        acquisition: "ei", "pi", "lcb", "thompson", the portfolios "hedge" and "no_past", or an
-            object of `stratagp.acquisitions`. "auto" is expected improvement that moves on to other
-            basins once the best one is nearly settled.
+        acquisition: "ei", "noisy_ei", "pi", "lcb", "thompson", the portfolios "hedge" and
+            "no_past", or an object of `stratagp.acquisitions`. "auto" is expected improvement that
+            also tries other basins once the best one is settled.
         surrogate: A stratagp regressor, fitted afresh at each step. Default: a quick exact GP.
         n_objectives: From 1 to 3.
         n_constraints: From 0 to 20.
@@ -131,7 +132,7 @@ class Optimizer(Campaign):
             model: Any = self._fitted(f"output {at}", X, y, warped, keep)
             if self.surrogate is not None:
                 if self._borrowed.get(at, (0,))[0] != len(y):
-                    self._borrowed[at] = len(y), Borrowed.fit(self.surrogate, model).regressor
+                    self._borrowed[at] = len(y), clone(self.surrogate).fit(model.X, model.z)
                 model = Borrowed(self._borrowed[at][1], model, model)
             found.append(model)
         return found
@@ -152,19 +153,19 @@ class Optimizer(Campaign):
         return allowed & np.all(values[:, self.n_objectives :] <= 0, axis=1)
 
     def _outlook(self, random: np.random.Generator, models: list[Any]) -> Outlook:
-        count, pending = self.n_objectives, self._pending_places()
-        places, awaited = self._places(), self.space.inputs(pending)
-        failed = self.space.inputs(places[~self._worked()])
+        count, done, pending = self.n_objectives, self._places(), self._pending_places()
+        awaited, hopeful = self.space.inputs(pending), np.ones(len(pending), bool)
         for each in models[count:] if len(pending) else ():
-            pending = (
-                pending[each.marginals(self.space.inputs(pending))[0] <= each.warp(0.0)]
-                if len(pending)
-                else pending
-            )
-        places = np.vstack([places[self._eligible(self._judged(lambda: models))], pending])
-        believers = [each.believing(failed).believing(awaited) for each in models]
-        search = self._search(random, models[0].lengthscale)
-        return Outlook(search, believers[:count], believers[count:], self._log_success(), places)
+            hopeful &= each.marginals(awaited)[0] <= each.warp(0.0)
+        places = np.vstack([done[self._eligible(self._judged(lambda: models))], pending[hopeful]])
+        # A failed run is believed too, or the variance there would draw the search back.
+        unseen = np.vstack([self.space.inputs(done[~self._worked()]), awaited])
+        believers = [each.believing(unseen) for each in models]
+        search, roles = (
+            self._search(random, models[0].lengthscale),
+            (believers[:count], believers[count:]),
+        )
+        return Outlook(search, *roles, self._log_success(), places, self.noisy)
 
     def _propose(self, random: np.random.Generator) -> np.ndarray:
         outlook = self._outlook(random, models := self._surrogates())
@@ -177,7 +178,7 @@ class Optimizer(Campaign):
             return basins.choose(outlook, step, self._fitted, self.memory)
         if isinstance(self.acquisition, Hedge):
             return self._from_portfolio(self.acquisition, outlook, models[0])
-        return outlook.nominee(self.acquisition or ExpectedImprovement())[0]
+        return outlook.nominee(self.acquisition or outlook.improvement())[0]
 
     def _from_portfolio(self, portfolio: Hedge, outlook: Outlook, model: Any) -> np.ndarray:
         labels, memory = list(map(repr, portfolio.members)), self.memory

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
-from stratagp.acquisitions import Acquisition
+from stratagp.acquisitions import Acquisition, ExpectedImprovement, NoisyImprovement
 from stratagp.decisions.experiments.searching import Score, Search
 from stratagp.decisions.optimisation.pareto import VolumeGain, on_front
 
@@ -20,6 +20,11 @@ class Outlook:
     constraints: list[Any]
     log_success: Callable[[np.ndarray], Any]
     places: np.ndarray  # of the runs, done or pending, that are taken to meet the constraints
+    noisy: bool
+
+    @property
+    def improvement(self) -> type[ExpectedImprovement]:
+        return NoisyImprovement if self.noisy else ExpectedImprovement
 
     @functools.cached_property
     def inputs(self) -> np.ndarray:
