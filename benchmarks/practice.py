@@ -11,11 +11,15 @@ from scipy.optimize import minimize
 from benchmarks.objectives import UNIT, Objective, wells
 
 
-def random_wells(seed, width, calls, hidden=0, noise=0.0):
-    """Five Gaussian wells with random places, depths and widths along each axis."""
+def random_wells(seed, width, calls, hidden=0, noise=0.0, flat=0):
+    """Five Gaussian wells with random places, depths and widths along each axis.
+
+    The second deepest is a trench along `flat` of the axes.
+    """
     random = np.random.default_rng(seed)
     centres = random.uniform(0.05, 0.95, (5, width))
     widths = 30 * random.uniform(0.05, 1, (5, width)) ** 2 * 6 / width
+    widths[1, :flat] /= 100
     function = functools.partial(wells, [1, 0.93, 0.6, 0.4, 0.2], widths, centres)
     floors = sorted(minimize(function, each, bounds=[UNIT] * width).fun for each in centres)
     trap = next((each - floors[0] for each in floors if each > floors[0] + 0.02), np.inf)
@@ -84,6 +88,7 @@ OBJECTIVES = {
     "wells3": functools.partial(random_wells, width=3, calls=40),
     "wells3-noisy": functools.partial(random_wells, width=3, calls=60, noise=0.03),
     "wells6": functools.partial(random_wells, width=6, calls=80),
+    "trench6": functools.partial(random_wells, width=6, calls=80, flat=2),
     "wells5-in-16": functools.partial(random_wells, width=5, calls=100, hidden=11),
     "camel": lambda _: Objective(camel, [(-3.0, 3.0), (-2.0, 2.0)], 40, -1.0316284535, trap=0.81),
     "camel-noisy": lambda _: Objective(camel, [(-2.0, 2.0), (-1.0, 1.0)], 50, -1.0316284535, 0.1),

@@ -122,7 +122,7 @@ def designs(seeds):
 
 
 def integrals(width, calls, seeds):
-    """For each family, rows of: inside the 50% and 95% intervals, our error, that of Sobol points."""
+    """Rows of: inside the 50% and 95% intervals, our error, and that of Sobol points."""
     from scipy.stats import qmc
 
     import stratagp as sg

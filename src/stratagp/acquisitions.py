@@ -44,7 +44,7 @@ def _log_soft(improvement: np.ndarray) -> np.ndarray:
 
 
 def _check(name: str, value: Any, highest: float = math.inf) -> None:
-    if not (isinstance(value, numbers.Real) and 0 <= value <= highest and value < math.inf):
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= min(highest, 1e100)):
         limit = f"from 0 to {highest}" if highest < math.inf else "that is not negative"
         raise ValueError(f"{name} must be a number {limit}, not {value!r}")
 
@@ -57,7 +57,11 @@ class Acquisition:
         raise NotImplementedError(f"{type(self).__name__} must define log_gain(mean, std, best)")
 
     def score(self, surrogate: Any, best: float, random: np.random.Generator) -> Score:
-        return lambda X: self.log_gain(*surrogate.marginals(X), best)  # type: ignore[call-arg]
+        def at(X: np.ndarray) -> np.ndarray:
+            mean, std = surrogate.marginals(X)
+            return self.log_gain(mean, std, best)
+
+        return at
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,8 @@ class ConfidenceBound(Acquisition):
     nu: float = 0.2
 
     def __post_init__(self) -> None:
-        _check("weight", self.weight or 0), _check("nu", self.nu)  # type: ignore[func-returns-value]
+        _check("weight", self.weight or 0)
+        _check("nu", self.nu)
 
     def score(self, surrogate: Any, best: float, random: np.random.Generator) -> Score:
         runs, width = surrogate.X.shape
@@ -132,7 +137,8 @@ class Hedge:
     memory: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
-        _check("eta", self.eta), _check("memory", self.memory, 1)  # type: ignore[func-returns-value]
+        _check("eta", self.eta)
+        _check("memory", self.memory, 1)
         listed = isinstance(self.members, list | tuple) and self.members
         members = tuple(map(as_acquisition, self.members)) if listed else ()
         if not members or any(isinstance(each, Hedge) for each in members):

@@ -47,9 +47,9 @@ def test_named_outputs_log_dimensions_choices_and_failures(tmp_path):
     pd.testing.assert_frame_equal(again.validation_, emulator.validation_)
 
 
-def test_active_runs_spread_along_the_input_that_matters():
+def test_active_runs_spread_along_the_input_that_matters(rng):
     design = sg.ActiveDesign([(0.0, 1.0)] * 2)
-    X = np.column_stack([np.linspace(0, 0.5, 12), np.arange(12) * 5 % 12 / 11])
+    X = np.column_stack([np.linspace(0, 0.5, 12), rng.random(12)])
     design.tell(X, np.sin(20 * X[:, 0]))
     batch = np.sort(np.array(design.ask(3))[:, 0])
     assert batch.min() > 0.5 and np.diff(batch).min() > 0.03

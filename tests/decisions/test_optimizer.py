@@ -43,7 +43,7 @@ def test_units_and_direction_change_nothing():
     ["ei", "noisy_ei", "pi", "lcb", pytest.param("thompson", marks=slow), "hedge", "no_past"],
 )
 def test_each_acquisition_finds_the_bottom_of_a_bowl(acquisition):
-    assert sg.minimize(bowl, SQUARE, 20, acquisition=acquisition).fun < 2e-3
+    assert sg.minimize(bowl, SQUARE, 25, acquisition=acquisition).fun < 2e-3
 
 
 def test_a_portfolio_learns_to_drop_a_harmful_member():

@@ -56,11 +56,8 @@ class Goal:
         return Goal(match[1], match[2] == ">", float(match[3]))
 
     def __str__(self) -> str:
-        return (
-            self.name
-            if self.limit is None
-            else f"{self.name} {'>=' if self.high else '<='} {self.limit}"
-        )
+        rule = f" {'>=' if self.high else '<='} {self.limit}"
+        return self.name + rule * (self.limit is not None)
 
     def read(self, column: pd.Series) -> np.ndarray:
         """The optimiser's output: NaN while it is awaited, and infinite where the run failed."""
@@ -85,17 +82,13 @@ def _tell(optimizer: Optimizer, table: pd.DataFrame, goals: list[Goal]) -> None:
     results = pd.DataFrame(Y, columns=list(map(str, goals)))[used & ~waiting]
     optimizer.tell(list(map(space.point, codes[used & ~waiting])), results)
     optimizer.add_pending(list(map(space.point, codes[waiting])))
-    if waiting.any():
-        note(
-            f"Rows without a result yet are taken to be under way: {', '.join(map(str, table.index[waiting][:12]))}."
-        )
-    if (
-        outside := used
-        & np.any(np.abs(space.places(np.nan_to_num(codes, nan=1.0)) - 0.5) > 0.5 + 1e-9, axis=1)
-    ).any():
-        note(
-            f"Rows outside the space inform the model only: {', '.join(map(str, table.index[outside][:12]))}."
-        )
+    outside = np.any(np.abs(space.places(codes) - 0.5) > 0.5 + 1e-9, axis=1)
+    for rows, meaning in (
+        (table.index[waiting], "without a result yet are taken to be under way"),
+        (table.index[outside], "outside the space inform the model only"),
+    ):
+        if len(rows):
+            note(f"Rows {meaning}: {', '.join(map(str, rows[:12]))}{', ...' * (len(rows) > 12)}.")
 
 
 def _for_a_bench(space: Space) -> Space:
@@ -109,15 +102,16 @@ def _for_a_bench(space: Space) -> Space:
     return replace(space, dimensions=tuple(map(stepped, space.dimensions)))
 
 
-def _rounded(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
-    for name, each in zip(space.names, space.dimensions, strict=True):
+def _rounded(space: Space, new: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Log dimensions to four digits or so, unless that would repeat a run."""
+    short = new.copy()
+    for at, each in enumerate(space.dimensions):
         if isinstance(each, Real) and each.size == math.inf:
             digits = 4 + max(0, -math.floor(math.log10(math.log(each.high / each.low))))
-            frame[name] = [
-                float(f"{value:.{digits}g}") for value in frame[name].clip(each.low, each.high)
-            ]
-            frame[name] = frame[name].clip(each.low, each.high)
-    return frame
+            values = [float(f"{value:.{digits}g}") for value in new[:, at]]
+            short[:, at] = np.clip(values, each.low, each.high)
+    repeats = pd.DataFrame(np.vstack([known, short])).duplicated().to_numpy()[len(known) :]
+    return np.where(repeats[:, None], new, short)
 
 
 def _progress(optimizer: Optimizer, targets: list[Goal]) -> str:
@@ -133,7 +127,8 @@ def _progress(optimizer: Optimizer, targets: list[Goal]) -> str:
     if len(targets) > 1:
         return f"{aims}. {len(result.x)} of {len(history)} runs are on the Pareto front."
     where = ", ".join(f"{name} = {value}" for name, value in result.x.items())
-    return f"{aims}. The best of {len(history)} runs gives {'about ' * optimizer.noisy}{result.fun:.6g}, at {where}."
+    value = f"{'about ' * optimizer.noisy}{result.fun:.6g}"
+    return f"{aims}. The best of {len(history)} runs gives {value}, at {where}."
 
 
 def suggest(
@@ -155,7 +150,7 @@ def suggest(
     names = list({name_key(goal.name): goal.name for goal in goals}.values())
     if both := [name for name in names if name_key(name) in map(name_key, space.names)]:
         raise ValueError(f"{listed(both)} is in the space, so it cannot be a result too")
-    sizes = {"n_objectives": len(targets), "n_constraints": len(limits)}
+    sizes: dict[str, Any] = {"n_objectives": len(targets), "n_constraints": len(limits)}
     optimizer = Optimizer(space, maximize=[each.high for each in targets], **sizes, **settings)
     try:
         if source:
@@ -169,8 +164,9 @@ def suggest(
         from stratagp.plots import search_overview
 
         write_picture(search_overview(optimizer), plot)
+    known = space.read_many([*optimizer.points, *optimizer.pending])
     points = optimizer.ask(count)
     if len(points) < count:
         note(f"Only {len(points)} points of the space are left; --noisy allows repeats.")
-    table = _rounded(space.frame(space.read_many(points)), space)
+    table = space.frame(_rounded(space, space.read_many(points), known))
     write_table(with_kept(table, pd.DataFrame(index=table.index, columns=names)), output)

@@ -96,7 +96,7 @@ class MultiFidelityRegressor(Regressor):
         sample_weight: Any = None,
         noise_variance: Any = None,
     ) -> Self:
-        """Learn from lists with a table and targets for each level, lowest first, or from one table.
+        """Learn from lists with the X and y of each level, lowest first, or from one table.
 
         Args:
             fidelity: With one table, each row's level or the name of its column: numbers that grow

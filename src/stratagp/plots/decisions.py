@@ -76,15 +76,11 @@ def surrogate(
     """The surrogate along one or two dimensions, by default the first, through the best point."""
     ax, (optimizer, objectives, _) = axes(ax), _runs(search)
     space, best = optimizer.space, optimizer.result().front.index[0]
-    chosen = (
-        range(min(2, len(space)))
-        if dimensions is None
-        else np.atleast_1d(np.array(dimensions, object))
-    )
-    chosen = [find_columns([d], space.names)[0] if isinstance(d, str) else d for d in chosen]
+    asked = [0, 1][: len(space)] if dimensions is None else np.array(dimensions, object, ndmin=1)
+    chosen = [find_columns([d], space.names)[0] if isinstance(d, str) else d for d in asked]
     if len(chosen) not in (1, 2):
         raise ValueError(f"a surrogate is drawn along one dimension or two, not {len(chosen)}")
-    runs = space.read_many(optimizer.history.iloc[:, : len(space)])
+    runs = space.read_many(optimizer.points)
     grids = np.meshgrid(
         *(
             _along(ax, axis, space.dimensions[d], space.names[d])
@@ -130,14 +126,14 @@ def portfolio(search: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def pareto_front(search: Any, *, ax: Axes | None = None) -> Axes:
-    """The first two objectives of each feasible run, with the front marked; a third is its colour."""
+    """Two objectives of each feasible run, with the front marked and coloured by any third."""
     ax, (optimizer, objectives, met) = axes(ax), _runs(search)
     if optimizer.n_objectives == 1:
         raise ValueError("a Pareto front needs several objectives")
     names, front = list(map(literal, objectives.columns)), np.transpose(optimizer.result().fun)
     ax.plot(*objectives.to_numpy()[met, :2].T, ".", color=GREY, alpha=0.6, label="run")
     dots = ax.scatter(
-        *front[:2], c=front[2] if len(front) > 2 else BLUE, zorder=3, label="on the front"
+        front[0], front[1], c=front[2] if len(front) > 2 else BLUE, zorder=3, label="on the front"
     )
     if len(front) > 2:
         ax.figure.colorbar(dots, ax=ax, label=names[2])

@@ -74,7 +74,7 @@ class Emulator(Regressor):
 
     @property
     def validation_(self) -> pd.DataFrame:
-        """For each output, scores on random runs that the model had not seen; it then learned them."""
+        """Each output's scores on random runs, from before the model learned those too."""
         return pd.DataFrame(
             self.scores_, self.target_names_, ["runs", "r2", "rmse", "log_likelihood", "coverage"]
         )
@@ -154,5 +154,9 @@ def emulate(
     if held.any():
         scores = _scores(fit(worked & ~held), X[held], Y[held], Y.var())
     fit(worked)
-    model.runs_, model.results_, model.scores_ = space.read_many(X), Y.to_numpy(), scores
+    model.runs_, model.results_, model.scores_ = (
+        space.read_many(design.points),
+        Y.to_numpy(),
+        scores,
+    )
     return model

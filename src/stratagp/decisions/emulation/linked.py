@@ -80,7 +80,8 @@ class LinkedEmulator(Estimator):
 
     def _propagate(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         """Each output's mean and variance under each draw of those before it: (2, rows, draws)."""
-        rows, found = len(table), {}
+        found: dict[str, np.ndarray] = {}
+        rows = len(table)
         known = {
             name_key(name): column.repeat(_DRAWS).reset_index(drop=True)
             for name, column in table.items()

@@ -36,7 +36,7 @@ class Record:
     points: list[list[float]] = field(default_factory=list)
     results: list[list[float] | str] = field(default_factory=list)  # or why the run failed
     pending: list[list[float]] = field(default_factory=list)
-    outputs: list[str] | None = None  # their names, once a run has shown them
+    outputs: list[str] = field(default_factory=list)  # their names, once a run has shown them
     named: bool = False  # whether results come as mappings
     memory: dict[str, Any] = field(default_factory=dict)  # what a subclass learns from step to step
 
@@ -164,6 +164,11 @@ class Campaign:
         self._record.memory = memory
 
     @property
+    def points(self) -> list[Any]:
+        """Those that have been told, in order."""
+        return [self.space.point(codes) for codes in self._record.points]
+
+    @property
     def pending(self) -> list[Any]:
         """The points that were asked for and not yet told."""
         return [self.space.point(codes) for codes in self._record.pending]
@@ -225,28 +230,29 @@ class Campaign:
         return ["value"] if count == 1 else [f"value{at}" for at in range(count)]
 
     def _read_result(self, y: Any) -> list[float] | str:
+        """The outputs in their order, or why the run counts as failed."""
         if y is None or isinstance(y, BaseException):
             return "no value" if y is None else f"{type(y).__name__}: {y}"[:500]
-        record, named = self._record, isinstance(y, Mapping)
-        names = list(y) if named else None
-        if named and record.named and set(y) != set(record.outputs or ()):
-            raise ValueError(f"a result has the names {names}, but earlier ones {record.outputs}")
-        listed = [y[name] for name in (record.outputs if record.named else y)] if named else y
+        record, names, listed = self._record, [], y
+        if isinstance(y, Mapping):
+            y = {str(name): value for name, value in y.items()}
+            names = record.outputs if record.named else list(y)
+            if set(y) != set(names):
+                raise ValueError(f"a result has the names {list(y)}, but earlier ones had {names}")
+            listed = [y[name] for name in names]
         try:
-            if np.asarray(listed).dtype.kind in "cUS":
+            if np.asarray(listed).dtype.kind in "cUS" or not np.size(listed):
                 raise TypeError
             values = np.ravel(np.array(listed, float))
         except (TypeError, ValueError):
             raise ValueError(f"a result must be a number or several, not {y!r}") from None
         if not np.all(np.abs(values) <= 1e100):
-            return f"returned {', '.join(f'{each:g}' for each in values)}"
+            return f"returned {', '.join(map(str, values))}"
         usual = self._output_names(len(values))
-        if not len(values) or len(values) != len(record.outputs or names or usual):
-            raise ValueError(
-                f"a result has {len(values)} values, but needs {len(record.outputs or names or usual) or 1}"
-            )
-        if record.outputs is None:
-            record.outputs, record.named = list(map(str, names or usual)), named
+        if len(values) != len(outputs := record.outputs or names or usual):
+            raise ValueError(f"a result has {len(values)} values, but needs {len(outputs)}")
+        if not record.outputs:
+            record.outputs, record.named = outputs, bool(names)
         return values.tolist()
 
     def tell(self, x: Any, y: Any) -> None:

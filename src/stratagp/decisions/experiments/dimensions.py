@@ -82,7 +82,7 @@ class Real:
         return self.nth(steps)
 
     def nth(self, steps: np.ndarray) -> np.ndarray:
-        """The codes this many steps above the lowest, written as 0.3 and not 0.30000000000000004."""
+        """The codes this many steps above the lowest, as 0.3 and not 0.30000000000000004."""
         low, step = float(self.low), float(self.step or 0)
         digits = max(
             -int(Decimal(repr(each)).normalize().as_tuple().exponent) for each in (low, step)

@@ -34,7 +34,7 @@ def climb(
         open_ = ~(((at <= low) & (slope < 0)) | ((at >= high) & (slope > 0)))
         direction = np.einsum("sij,sj->si", H, slope * open_) * open_ * length[:, None]
         hope = np.sum(direction * slope, axis=1)
-        if np.all((hope < 1e-3) | (value + 30 * hope < value.max())):
+        if np.all((hope < 4e-3) | (value + 20 * hope < value.max())):
             break
         tried = np.clip(at + direction, low, high)
         found, new_slope = evaluate(tried)
@@ -44,11 +44,7 @@ def climb(
         V = np.eye(len(unit)) - r * s[:, :, None] * y[:, None]
         H = V @ H @ V.mT + r * s[:, :, None] * s[:, None]
         length = np.where(better, np.where(curved, 1, 3 * length), length / 3)
-        at, slope = (
-            np.where(better[:, None], tried, at),
-            np.where(better[:, None], new_slope, slope),
-        )
-        value = np.where(better, found, value)
+        at[better], slope[better], value[better] = tried[better], new_slope[better], found[better]
     x[:, free] = at
     return x
 
@@ -75,22 +71,19 @@ class Search:
         return cdist(places, self.taken, "chebyshev").min(axis=1) > _NUDGE
 
     def _candidates(self, anchors: np.ndarray, box: np.ndarray) -> np.ndarray:
-        """Half anywhere in the box, and half at all scales around the anchors, in some dimensions."""
-        random, shape = self.random, (_CANDIDATES, len(self.space))
-        places = random.uniform(*box, shape)
+        """Half anywhere in the box, and half at all scales around the anchors."""
+        random, shape, half = self.random, (_CANDIDATES, len(self.space)), _CANDIDATES // 2
+        places = random.uniform(box[0], box[1], shape)
         if len(anchors):
-            near, half = anchors[random.integers(len(anchors), size=shape[0])], shape[0] // 2
-            steps = (
-                self.unit
-                * random.normal(size=shape)
-                * 10 ** random.uniform(-2.5, -0.3, (shape[0], 1))
-            )
+            near = anchors[random.integers(len(anchors), size=shape[0])]
+            steps = self.unit * random.normal(size=shape)
+            steps *= 10 ** random.uniform(-2.5, -0.3, (shape[0], 1))
             jumps = random.random(shape) < 0.3 / shape[1]
             places[:half] = np.where(jumps, places, near + steps)[:half]
         return self.space.snapped(places.clip(*box))
 
     def _refined(self, score: Score, places: np.ndarray, box: np.ndarray) -> np.ndarray:
-        """Climb along all that has an order; then round, step to better neighbours, and climb again."""
+        """Climb along the fine dimensions, round, step to better neighbours, and climb again."""
         sizes = np.array([each.size for each in self.space.dimensions])
         ordered = np.array([each.ordered for each in self.space.dimensions])
         if (free := np.flatnonzero(ordered & (sizes > 16))).size:
@@ -104,10 +97,9 @@ class Search:
             moved = around[np.arange(len(moved)), values.argmax(axis=1)]
             if not values.argmax(axis=1).any():
                 break
-        if np.any(sizes == math.inf) and (
-            np.any(moved != places) or np.any(sizes[free] < math.inf)
-        ):
-            moved = climb(score, moved, np.flatnonzero(sizes == math.inf), box, self.unit)
+        shifted = np.any(moved != places) or np.any(sizes[free] < math.inf)
+        if shifted and (free := np.flatnonzero(sizes == math.inf)).size:
+            moved = climb(score, moved, free, box, self.unit)
         return np.vstack([places, moved])
 
     def best(
@@ -118,10 +110,10 @@ class Search:
         *,
         climbing: bool = True,
     ) -> tuple[np.ndarray, float]:
-        """The new place with the highest score, and that score. Good places may lie near `anchors`."""
+        """The best new place, and its score. Good places may lie near `anchors`."""
 
         def at(places: np.ndarray) -> np.ndarray:
-            return np.nan_to_num(score(self.space.inputs(places)), nan=-1e30, neginf=-1e30)
+            return np.fmax(score(self.space.inputs(places)), -1e30)
 
         whole = np.tile([[0.0], [1.0]], len(self.space))
         listed, within = self.space.size <= LISTED_POINTS, whole if box is None else box
@@ -129,9 +121,7 @@ class Search:
         values = at(places)
         if climbing and not listed:
             # The best of each half, since those near an anchor tend to share one summit.
-            halves = np.argsort(-values.reshape(2, -1), axis=1) + np.array(
-                [[0], [len(values) // 2]]
-            )
+            halves = np.argsort(-values.reshape(2, -1)) + np.array([[0], [len(values) // 2]])
             refined = self._refined(at, places[halves.T.ravel()[:_STARTS]], within)
             places, values = np.vstack([refined, places]), np.append(at(refined), values)
         for rows in np.split(np.argsort(-values, kind="stable"), [8]):

@@ -86,7 +86,7 @@ def _loss_and_slope(theta: Array, X: Array, columns: Array) -> Array:
 
 
 def _condition(theta: Array, X: Array, columns: Array) -> Process:
-    return model_of(theta).condition(Data(X, *columns.T[:2, :, None], 0.0, (0,))).process
+    return model_of(theta).condition(Data(X, columns[:, :1], columns[:, 1:], 0.0, (0,))).process
 
 
 def _marginals(process: Process, X: Array) -> Array:

@@ -140,6 +140,8 @@ class Quadrature(Campaign):
         return super()._problem() | {"measure": self._normal.tolist()}
 
     def _output_names(self, count: int) -> list[str]:
+        if count != 1:
+            raise ValueError(f"an integrand must return one number, not {count}")
         return ["value"]
 
     def _initial_place(self, count: int) -> np.ndarray:

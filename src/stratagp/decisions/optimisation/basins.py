@@ -16,8 +16,8 @@ from stratagp.decisions.experiments.surrogate import Surrogate
 from stratagp.decisions.optimisation.outlook import Outlook
 
 # A basin is settled, or done, when its third run is this share of the range above its first.
-_SETTLED, _DONE = 5e-3, 1e-4
-_WORTHWHILE = 3e-3  # an expected improvement, in standard deviations, that is followed regardless
+_SETTLED, _DONE = 5e-3, 3e-4
+_WORTHWHILE = 3e-3  # standard deviations of gain close to the best run, which are not passed up
 _NEAR, _FAR, _REACH = 0.5, 1.5, 0.2  # in lengthscales
 
 
@@ -49,7 +49,7 @@ def _elsewhere(outlook: Outlook, heights: np.ndarray, fit: Callable[..., Surroga
     (leader, distance), order = _basins(outlook), np.argsort(outlook.values[:, 0])
     for run in order[leader[order] == order][1:]:
         top = order[leader[order] == run][:3]
-        level = len(top) == 3 and heights[top[2]] < 1.1 * heights[run] + _SETTLED
+        level = len(top) == 3 and heights[top[2]] < 1.02 * heights[run] + _SETTLED
         if level and distance[top[1:]].max() < 1.2 * _NEAR:
             continue
         if (rest := heights[leader] >= heights[run]).sum() < 4:
@@ -66,14 +66,16 @@ def _elsewhere(outlook: Outlook, heights: np.ndarray, fit: Callable[..., Surroga
 def choose(
     outlook: Outlook, step: int, fit: Callable[..., Surrogate], memory: dict[str, Any]
 ) -> np.ndarray:
-    """The best basin keeps one step in three once it is settled, and one in eight once done."""
+    """The best basin keeps one step in four once it is settled, and one in eight once done."""
     heights = _heights(outlook)
     third = np.sort(heights)[2] if len(heights) > 2 else 1.0
     # Values with a long tail upwards come from valleys, along which progress is slow but real.
     settled = third < _SETTLED and outlook.objectives[0].warp.bend < 1
-    period = 8 if third < _DONE else 3 if settled else 1
+    period = 8 if third < _DONE else 4 if settled else 1
     if step % period and memory.get("gain", 1) < _WORTHWHILE:
         return _elsewhere(outlook, heights, fit)
     place, log_gain = outlook.nominee(outlook.improvement())
-    memory["gain"] = float(np.exp(log_gain))
+    offset = outlook.search.space.inputs(place[None])[0] - outlook.inputs[heights.argmin()]
+    close = np.linalg.norm(offset / outlook.objectives[0].lengthscale) < 0.3
+    memory["gain"] = float(np.exp(log_gain) * close)
     return place

@@ -215,7 +215,7 @@ class Optimizer(Campaign):
             raise ValueError("predictions need two runs with results, and a level between 0 and 1")
         inputs, columns = self.space.inputs(self.space.places(self.space.read_many(X))), {}
         with precision(), one_blas_thread:
-            each = self._record.outputs or [], self._surrogates(keep=False), self.signs
+            each = self._record.outputs, self._surrogates(keep=False), self.signs
             for name, model, sign in zip(*each, strict=True):
                 (mean, std), z = model.marginals(inputs), sign * ndtri((1 + level) / 2)
                 for label, offset in {"median": 0, "lower": -z, "upper": z}.items():
@@ -238,8 +238,9 @@ class Optimizer(Campaign):
         runs = runs[np.argsort(values[runs, 0], kind="stable")][: 1 if count == 1 else None]
         x = [self.space.point(self._record.points[at]) for at in runs]
         fun = (values * self.signs)[runs, :count]
-        best = (x[0], float(fun[0, 0])) if count == 1 else (x, fun)
-        return Result(*best, feasible, history.iloc[runs], history, self)
+        if count == 1:
+            return Result(x[0], float(fun[0, 0]), feasible, history.iloc[runs], history, self)
+        return Result(x, fun, feasible, history.iloc[runs], history, self)
 
 
 def minimize(f: Callable[[Any], Any], space: Any, n_calls: int = 50, **settings: Any) -> Result:

@@ -37,9 +37,8 @@ class OptunaSampler(samplers.BaseSampler):
         if owned := {"n_objectives", "n_constraints", "maximize", "checkpoint"} & set(settings):
             raise ValueError(f"{sorted(owned)} belong to the study, not to the sampler")
         self._independent, self._lock = samplers.RandomSampler(seed), threading.Lock()
-        self._settings = {
-            "random_state": int(np.random.default_rng(seed).integers(2**31))
-        } | settings
+        settings.setdefault("random_state", int(np.random.default_rng(seed).integers(2**31)))
+        self._settings = settings
         Optimizer([(0.0, 1.0)], **self._settings)  # A wrong setting should fail before any trial.
         self._memories: dict[str, Any] = {}
 

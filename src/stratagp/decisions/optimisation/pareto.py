@@ -1,5 +1,7 @@
 """Several objectives: the Pareto front, and the volume that a run is expected to add behind it."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -17,7 +19,7 @@ def on_front(values: np.ndarray) -> np.ndarray:
     return front
 
 
-def open_boxes(front: np.ndarray, reference: np.ndarray, floor: object) -> np.ndarray:
+def open_boxes(front: np.ndarray, reference: np.ndarray, floor: Any) -> np.ndarray:
     """Disjoint boxes that fill what no row dominates, as (boxes, 2 corners, objectives)."""
     boxes = np.stack(np.broadcast_arrays(floor, reference))[None].astype(float)
     # In order of the last column, what is cut off along it is never cut again.

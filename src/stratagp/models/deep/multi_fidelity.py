@@ -34,7 +34,7 @@ class MultiFidelityGP(Model):
 
     @formula
     def objective(self, data: Data, key: Array | None = None) -> Array:
-        """Σ over levels of E ln p(y | f) − KL(q(u) ‖ p(u)), from one draw a row of the lower ones."""
+        """Σ over levels of E ln p(y | f) − KL(q(u) ‖ p(u)), from one draw a row of each level."""
         if key is None:
             raise ValueError("the deep GP's bound is estimated by sampling, so it needs a key")
         inputs = X = data.X[:, :-1]
