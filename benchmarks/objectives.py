@@ -152,7 +152,7 @@ LADDERS = {
 
 
 def ladder(name, seed, ladders=LADDERS):
-    """Inputs and values of each level on its own Latin hypercube, and 1,000 test rows of the top."""
+    """X and y of each level on its own Latin hypercube, and 1,000 test rows of the top."""
     from scipy.stats import qmc
 
     levels, box, sizes = ladders[name]

@@ -26,7 +26,9 @@ def optimisation(quick):
     """Median regret, and in brackets the runs that end in a wrong basin."""
     libraries, ranks = list(SEEDS)[: 2 if quick else 4], []
     yield "Problem", *libraries
-    for name in list(SCORED)[: 2 if quick else None]:
+    names = list(SCORED)[: 2 if quick else None]
+    on_one_core_each({n: ("decisions.search", "stratagp", n, SEEDS["stratagp"]) for n in names})
+    for name in names:
         regrets = _regrets(name, [_search(each, name)["values"] for each in libraries])
         ranks.append(rankdata(np.maximum(list(map(np.median, regrets)), TIE)))
         stuck = [
@@ -44,7 +46,8 @@ def optimisation_speed(quick):
     yield "Problem", "Warm s", "Optuna", "Ratio", "First run s", "Of which compiling"
     for name in list(SCORED)[: 2 if quick else None]:
         ours, theirs = (
-            np.median(_search(each, name)["seconds"][1:]) for each in ("stratagp", "optuna")
+            np.median(cell(each, "decisions.search", each, name, 4)["seconds"][1:])
+            for each in ("stratagp", "optuna")
         )
         first = cell("stratagp", "decisions.first_run", name)
         yield (

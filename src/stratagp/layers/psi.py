@@ -36,7 +36,7 @@ class Normals(eqx.Module):
         return Normals(mean, (shares.T * (self.variance + (self.mean - mean) ** 2).T).T.sum(axis=0))
 
     def entropy(self) -> Float[Array, " n"]:
-        return jnp.sum(jnp.log(2 * np.pi * np.e * self.variance), axis=1) / 2
+        return jnp.sum(1 + jnp.log(2 * np.pi * self.variance), axis=1) / 2
 
     def kl(self, prior: "Normals | None" = None) -> Float[Array, " n"]:
         """Each row's divergence from `prior`, by default N(0, I)."""

@@ -133,9 +133,11 @@ class Campaign:
     ) -> Surrogate:
         """A surrogate that is learned again as the runs grow. Without `keep` it leaves no trace."""
         last = self.memory.get(name, {"rows": 0, "theta": None})
-        if last["theta"] and 0 <= len(y) - last["rows"] <= len(y) // 48:
+        patience = min(len(y) // 12, 1 + len(y) // 32)
+        if last["theta"] and 0 <= len(y) - last["rows"] <= patience:
             return Surrogate.given(np.array(last["theta"]), X, y)
-        surrogate = Surrogate.fit(X, y, last["theta"], warped=warped)
+        afresh = len(y) // 8 != last["rows"] // 8
+        surrogate = Surrogate.fit(X, y, last["theta"], warped=warped, afresh=afresh)
         if keep:
             self.memory[name] = {"rows": len(y), "theta": surrogate.theta.tolist()}
         return surrogate
@@ -233,7 +235,8 @@ class Campaign:
         """The outputs in their order, or why the run counts as failed."""
         if y is None or isinstance(y, BaseException):
             return "no value" if y is None else f"{type(y).__name__}: {y}"[:500]
-        record, names, listed = self._record, [], y
+        names: list[str] = []
+        record, listed = self._record, y
         if isinstance(y, Mapping):
             y = {str(name): value for name, value in y.items()}
             names = record.outputs if record.named else list(y)

@@ -147,8 +147,10 @@ class Surrogate:
     weights: np.ndarray
 
     @staticmethod
-    def fit(X: np.ndarray, y: np.ndarray, last: Any = None, *, warped: bool = True) -> "Surrogate":
-        """From the `last` θ if there is one, and now and then also from the default start."""
+    def fit(
+        X: np.ndarray, y: np.ndarray, last: Any = None, *, warped: bool, afresh: bool
+    ) -> "Surrogate":
+        """From the `last` θ if there is one, and with `afresh` from the default start too."""
         width, span = X.shape[1], np.ptp(y)
         start = np.append(np.full(width, _usual_lengthscale(width)), _START)
         start[-1] *= warped
@@ -181,7 +183,7 @@ class Surrogate:
             return found.loss, found.parameters.value.clip(*bounds)
 
         # The last θ may have an input switched off, which no slope would bring back.
-        starts = [start] * (last is None or len(y) % 8 == 0)
+        starts = [start] * (last is None or afresh)
         if last is not None:
             starts.append(np.array(last))
             starts[-1][-1] = (last[-1] or start[-1]) * warped
