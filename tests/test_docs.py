@@ -17,6 +17,8 @@ PAGES = (
     "latent",
     "uncertain-inputs",
     "dynamics",
+    "optimisation",
+    "emulation",
     "extending",
 )
 pytestmark = pytest.mark.slow

@@ -54,17 +54,18 @@ def compiled(function: F) -> F:
 
 
 @functools.cache
-def outermost_jit(function: F, *static: int, brief: bool) -> F:
+def outermost_jit(function: F, *static: int, brief: bool, soon: bool = False) -> F:
     """`jax.jit` with these arguments static, for a function that no other `jit` will call.
 
     With `brief` the machine code is not optimised, for work that is over sooner than that would be.
+    With that or `soon` it comes from an older, quicker generator, where JAX still has one.
     """
-    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
-    if jax.__version_info__ < (0, 11):  # These have an older generator that is quicker still.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0} if brief else {}
+    if (brief or soon) and jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
-    brief = brief and jax.default_backend() == "cpu"
+    on_cpu = options and jax.default_backend() == "cpu"
     return cast(
-        F, jax.jit(function, static_argnums=static, compiler_options=options if brief else None)
+        F, jax.jit(function, static_argnums=static, compiler_options=options if on_cpu else None)
     )
 
 

@@ -136,7 +136,7 @@ class Campaign:
         patience = min(len(y) // 12, 1 + len(y) // 32)
         if last["theta"] and 0 <= len(y) - last["rows"] <= patience:
             return Surrogate.given(np.array(last["theta"]), X, y)
-        afresh = len(y) // 8 != last["rows"] // 8
+        afresh = (len(y) ** 2).bit_length() > (last["rows"] ** 2).bit_length()  # at each factor √2
         surrogate = Surrogate.fit(X, y, last["theta"], warped=warped, afresh=afresh)
         if keep:
             self.memory[name] = {"rows": len(y), "theta": surrogate.theta.tolist()}

@@ -34,7 +34,7 @@ def climb(
         open_ = ~(((at <= low) & (slope < 0)) | ((at >= high) & (slope > 0)))
         direction = np.einsum("sij,sj->si", H, slope * open_) * open_ * length[:, None]
         hope = np.sum(direction * slope, axis=1)
-        if np.all((hope < 4e-3) | (value + 20 * hope < value.max())):
+        if np.all((hope < 1e-2) | (value + 10 * hope < value.max())):
             break
         tried = np.clip(at + direction, low, high)
         found, new_slope = evaluate(tried)

@@ -89,9 +89,10 @@ def _condition(theta: Array, X: Array, columns: Array) -> Process:
     return model_of(theta).condition(Data(X, columns[:, :1], columns[:, 1:], 0.0, (0,))).process
 
 
-def _marginals(process: Process, X: Array) -> Array:
+def _marginals(form: Any, leaves: list[Array], X: Array) -> Array:
+    process = jax.tree.unflatten(form, leaves)
     mean, variance = process.marginals(X)
-    return jnp.hstack([mean, jnp.sqrt(variance + 1e-14 * process.kernel.variance)])  # type: ignore[attr-defined]
+    return jnp.hstack([mean, jnp.sqrt(variance + 1e-14 * process.kernel.variance)])
 
 
 def _covariance(process: Process, A: Array, B: Array) -> Array:
@@ -162,7 +163,7 @@ class Surrogate:
         bounds[:, -1] *= warped
         rows, slopes = (
             jax.device_put(padded(X, u, inner, 1.0)),
-            outermost_jit(_loss_and_slope, brief=len(y) <= 128),
+            outermost_jit(_loss_and_slope, brief=False, soon=True),
         )
 
         def trained(theta: np.ndarray) -> tuple[float, np.ndarray]:
@@ -208,10 +209,16 @@ class Surrogate:
     def noise(self) -> float:
         return math.exp(self.theta[-4])
 
+    @functools.cached_property
+    def _flat_marginals(self) -> Callable[[np.ndarray], Array]:
+        """A search calls this so often that taking the process apart each time would show."""
+        leaves, form = jax.tree.flatten(self.process)
+        return functools.partial(outermost_jit(_marginals, 0, brief=False), form, leaves)
+
     def marginals(self, X: np.ndarray) -> np.ndarray:
         """Mean and standard deviation, as two rows."""
-        chunk = functools.partial(outermost_jit(_marginals, brief=False), self.process)
-        return map_rows(chunk, X, size=CHUNK).T
+        chunks = pad_rows(X, len(X) + -len(X) % CHUNK).reshape(-1, CHUNK, X.shape[1])
+        return np.concatenate(list(map(self._flat_marginals, chunks)))[: len(X)].T
 
     def covariance(self, X: np.ndarray, others: np.ndarray) -> np.ndarray:
         chunk = functools.partial(outermost_jit(_covariance, brief=False), self.process, others)
