@@ -134,6 +134,8 @@ _CIRCUIT = [(50, 150), (25, 70), (0.5, 3), (1.2, 2.5), (0.25, 1.2), (50, 300)]
 LADDERS = {
     "forrester": ([lambda X: forrester(X) / 2 + 10 * X[:, 0] - 10, forrester], [UNIT], [11, 4]),
     "circuit": ([lambda X: 0.9 * circuit(X, 0.1), circuit], _CIRCUIT, [50, 6]),
+    "circuit-close": ([lambda X: 0.8 * circuit(X, 0.9), circuit], _CIRCUIT, [60, 5]),
+    "wave": ([ripple, lambda X: (2 + X[:, 0]) * ripple(X) ** 3], [UNIT], [40, 14]),
     "ridge": ([functools.partial(ridge, blur=0.03), ridge], [UNIT] * 2, [14, 5]),
     "friedman": ([functools.partial(friedman, error=1.0), friedman], [UNIT] * 4, [40, 7]),
     "ripple": ([ripple, lambda X: X[:, 0] * np.exp(ripple(X)) - 1], [UNIT], [40, 12]),

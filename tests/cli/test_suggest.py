@@ -85,3 +85,8 @@ def test_bad_files_name_their_cause(command, runs, row, space, message):
 
 def test_the_results_are_never_overwritten(command, runs):
     assert "would be overwritten" in command(f"{ASK} -o runs.csv").error
+
+
+def test_a_first_design_needs_no_sheet_and_skips_the_picture(command, runs):
+    done = command("suggest --space space.toml --target yield -n 4 --plot search.png")
+    assert len(done.out.splitlines()) == 5 and not done.error and "no picture" in done.err

@@ -81,3 +81,9 @@ def test_links_keep_the_dependence_of_two_paths(rng, tmp_path):
     )
     with pytest.raises(ValueError, match="circle"):
         sg.LinkedEmulator([first, linear(rng, ["a"], "x", [1.0], 0.1)]).fit()
+
+
+@pytest.mark.parametrize("choices", [["u", None], ["abc", "ABC"], [(1, 2), (3, 4)]])
+def test_choices_that_a_regressor_would_confuse_are_refused_before_any_run(choices):
+    with pytest.raises(ValueError, match=r"'kind'.*numbers or words"):
+        sg.emulate(pytest.fail, {"a": (0, 1), "kind": choices}, 12)

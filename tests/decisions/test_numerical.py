@@ -108,6 +108,7 @@ def test_backwards_unsorted_and_stiff():
         ((lambda t, y: y**2, (0, 2), [1.0]), r"stopped at t = (1|0.9999)"),
         ((lambda t, y: [1, 2], (0, 1), [1.0]), "gives 2 values"),
         ((lambda t, y: y, (0, 1), [1.0], [2]), "t_eval"),
+        ((lambda t, y: 1j * y, (0, 1), [1.0]), "complex"),
         ((lambda t, y: y, (1, 1), [1.0]), "t_span"),
         ((lambda t, y: y, (0, 1), [np.nan]), "y0"),
     ],
@@ -115,3 +116,8 @@ def test_backwards_unsorted_and_stiff():
 def test_a_problem_without_a_solution_names_its_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         sg.solve_ode(*arguments)
+
+
+def test_a_pulse_after_a_rest_is_not_stepped_over():
+    found = sg.solve_ode(lambda t, y: 10.0 * (4 < t < 6) - y / 10, (0, 24), [0.0], [6])
+    assert found.mean.item() == pytest.approx(100 * (1 - np.exp(-0.2)), rel=1e-3)

@@ -265,3 +265,40 @@ def test_plots_show_the_runs():
         sg.plots.surrogate(result, ax=axes[2]).lines[1].get_xydata(), [result.x]
     )
     assert len(sg.plots.portfolio(result, ax=axes[3]).collections) == 3
+
+
+def test_labelled_results_are_read_by_name():
+    optimizer = sg.Optimizer([(0, 1)], n_constraints=1)
+    optimizer.tell([0.1], {"constraint0": -1, "value": 1})
+    optimizer.tell(np.array([0.2, 0.3]), [pd.Series({"constraint0": -5, "value": 2}), pd.NA])
+    np.testing.assert_array_equal(optimizer.history["value"], [1, 2, np.nan])
+    with pytest.raises(ValueError, match="names"):
+        optimizer.tell([0.4], {"cost": 1, "limit": 0})
+
+
+def test_objects_as_choices_survive_frames_and_are_told_apart(tmp_path):
+    space, path = {"kind": ["a", None, "b"], "n": range(200)}, tmp_path / "runs.json"
+    optimizer = sg.Optimizer(space)
+    batch = optimizer.ask(5)
+    optimizer.tell(pd.DataFrame(batch[1:]), range(4))
+    optimizer.tell(batch[0] | {"n": batch[0]["n"] + 1}, 0)
+    assert optimizer.points[:4] == batch[1:] and optimizer.pending == batch[:1]
+    choices = [sg.GPRegressor(max_iter=1), sg.GPRegressor(max_iter=2)]
+    sg.Optimizer([choices], checkpoint=path)
+    with pytest.raises(ValueError, match="another space"):
+        sg.Optimizer([choices[::-1]], checkpoint=path)
+
+
+def test_a_slope_into_a_failing_region_is_followed_only_to_its_edge():
+    with pytest.warns(UserWarning, match="runs failed"):
+        result = sg.minimize(
+            lambda x: np.nan if x[0] > 0.7 else (x[1] - 0.5) ** 2 - x[0], SQUARE, 35
+        )
+    assert result.fun < -0.69 and (result.history["x0"][20:] > 0.8).sum() <= 3
+
+
+def test_declared_noise_is_not_explained_away(rng):
+    optimizer = sg.Optimizer([range(10), (0, 0)], noisy=True)
+    optimizer.tell([[n, 0] for n in range(10)], (np.arange(10) - 3) ** 2 + rng.normal(size=10))
+    found = optimizer.predict([[2, 0]])["value"]
+    assert (found["upper"] - found["lower"]).item() > 0.3

@@ -100,6 +100,10 @@ def fused(a, b):
     return np.exp(-squares[1:].sum() / 4) * in_f + 0.3 * np.exp(-squares[1:].sum())
 
 
+def separable(a, b):
+    return 0.5 * np.prod((1 + ARD * np.exp(-(((a - b) / 2) ** 2) / 2)) / (1 + ARD))
+
+
 VARYING = {"stretch": STRETCH, "anchors": np.zeros((1, 3)), "reach": np.ones(3)}
 
 CASES = [
@@ -131,6 +135,7 @@ CASES = [
     (kernels.Blend(ARD, 2.0, 3.0), 0.5 * reference.RBF(ARD) + 1.5 * reference.Matern(ARD, nu=2.5)),
     (kernels.Autoregressive((kernels.RBF(), kernels.RBF(2.0, 0.3)), -1.5), Formula(autoregressive)),
     (kernels.Fused(kernels.RBF(2.0), kernels.RBF(1.0, 0.3), slope=0.2, centre=0.5), Formula(fused)),
+    (kernels.Separable(2.0, ARD, 0.5), Formula(separable)),
     (kernels.Stretched(kernels.RBF(ARD), 0.5, 2.0), Formula(stretched)),
     (layers.Neural(NETWORKS, kernels.RBF()), Formula(neural)),
     (layers.Fourier(kernels.RBF(ARD, 2.0), FREQUENCIES.T, np.zeros(3)), Formula(fourier)),

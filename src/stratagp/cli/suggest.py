@@ -160,7 +160,9 @@ def suggest(
         if not isinstance(error.__cause__, NoRowsError):
             raise
     note(_progress(optimizer, targets))
-    if plot:
+    if plot and (optimizer.history.iloc[:, -1] == "").sum() < 2:
+        note("There is no picture until two runs have results.")
+    elif plot:
         from stratagp.plots import search_overview
 
         write_picture(search_overview(optimizer), plot)

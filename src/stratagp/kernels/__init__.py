@@ -7,6 +7,7 @@ from stratagp.kernels.elementary import Brownian, Constant, Linear, Polynomial, 
 from stratagp.kernels.fidelity import Autoregressive, Fused
 from stratagp.kernels.nonstationary import Gibbs, Paciorek
 from stratagp.kernels.periodic import Periodic
+from stratagp.kernels.separable import Separable
 from stratagp.kernels.spectral import SpectralMixture
 from stratagp.kernels.stationary import (
     RBF,
@@ -41,6 +42,7 @@ __all__ = [
     "Polynomial",
     "Product",
     "RationalQuadratic",
+    "Separable",
     "SpectralMixture",
     "Stationary",
     "Stretched",

@@ -25,8 +25,10 @@ def _indices(
     values = values.reshape(len(values), -1, count)
     a, b, mixed = np.split(values - values[:, :2].mean(axis=(1, 2), keepdims=True), [1, 2], axis=1)
     variance = np.mean(a**2 + b**2, axis=2) / 2
+    if np.ptp(values[0]) <= 1e-9 * np.abs(values[0]).max():
+        raise ValueError("the output is constant over this space, so it has no variance to share")
     both = np.mean([b * (mixed - a), (mixed - a) ** 2 / 2], axis=3)
-    return (both / np.where(variance > 0, variance, np.inf)).swapaxes(0, 1)
+    return (both / variance).swapaxes(0, 1)
 
 
 def sobol_indices(

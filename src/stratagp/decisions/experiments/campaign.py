@@ -1,6 +1,7 @@
 """A record of runs that are asked for and told, which a file can keep after every step."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr
 from sklearn.utils import check_random_state
 
@@ -37,15 +39,12 @@ class Record:
     results: list[list[float] | str] = field(default_factory=list)  # or why the run failed
     pending: list[list[float]] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)  # their names, once a run has shown them
-    named: bool = False  # whether results come as mappings
     memory: dict[str, Any] = field(default_factory=dict)  # what a subclass learns from step to step
 
 
 def _plain(value: Any) -> Any:
-    """A choice as a file can tell it from the others; an object's text may hold its address."""
-    return getattr(value, "__name__", None) or (
-        value.item() if isinstance(value, np.generic) else type(value).__name__
-    )
+    """A choice as text, without the address that would differ in another process."""
+    return value.item() if isinstance(value, np.generic) else re.sub(r" at 0x\w+", "", repr(value))
 
 
 class Campaign:
@@ -129,7 +128,13 @@ class Campaign:
         return Search(self.space, random, self._taken(), lengthscale)
 
     def _fitted(
-        self, name: str, X: np.ndarray, y: np.ndarray, warped: bool, keep: bool = True
+        self,
+        name: str,
+        X: np.ndarray,
+        y: np.ndarray,
+        warped: bool,
+        keep: bool = True,
+        noisy: bool = False,
     ) -> Surrogate:
         """A surrogate that is learned again as the runs grow. Without `keep` it leaves no trace."""
         last = self.memory.get(name, {"rows": 0, "theta": None})
@@ -137,7 +142,7 @@ class Campaign:
         if last["theta"] and 0 <= len(y) - last["rows"] <= patience:
             return Surrogate.given(np.array(last["theta"]), X, y)
         afresh = (len(y) ** 2).bit_length() > (last["rows"] ** 2).bit_length()  # at each factor √2
-        surrogate = Surrogate.fit(X, y, last["theta"], warped=warped, afresh=afresh)
+        surrogate = Surrogate.fit(X, y, last["theta"], warped=warped, afresh=afresh, noisy=noisy)
         if keep:
             self.memory[name] = {"rows": len(y), "theta": surrogate.theta.tolist()}
         return surrogate
@@ -147,12 +152,17 @@ class Campaign:
         worked = self._worked()
         if worked.all():
             return lambda X: 0.0
-        model = self._fitted("failure", self.space.inputs(self._places()), 1.0 * worked, False)
-        edge = model.warp(0.5)
+        runs = self.space.inputs(self._places())
+        model = self._fitted("failure", runs, 1.0 * worked, False)
+        edge, unit = model.warp(0.5), model.lengthscale
 
         def log_chance(X: np.ndarray) -> np.ndarray:
+            # Between failures a GP returns to its mean, so a point must also be about twice as far
+            # from the nearest failure as from the nearest success.
             mean, std = model.marginals(X)
-            return log_ndtr((mean - edge) / std)
+            squares = cdist(X / unit, runs / unit, "sqeuclidean") + 1e-30
+            odds = np.log(squares[:, ~worked].min(axis=1) / squares[:, worked].min(axis=1))
+            return log_ndtr((mean - edge) / std) + log_ndtr(3 * (odds - 1.5))
 
         return log_chance
 
@@ -233,15 +243,20 @@ class Campaign:
 
     def _read_result(self, y: Any) -> list[float] | str:
         """The outputs in their order, or why the run counts as failed."""
-        if y is None or isinstance(y, BaseException):
-            return "no value" if y is None else f"{type(y).__name__}: {y}"[:500]
+        if isinstance(y, BaseException):
+            return f"{type(y).__name__}: {y}"[:500]
+        if y is None or y is pd.NA:
+            return "no value"
         names: list[str] = []
         record, listed = self._record, y
-        if isinstance(y, Mapping):
+        if isinstance(y, Mapping) or (
+            isinstance(y, pd.Series) and y.index.inferred_type == "string"
+        ):
             y = {str(name): value for name, value in y.items()}
-            names = record.outputs if record.named else list(y)
-            if set(y) != set(names):
+            names = record.outputs or self._output_names(len(y))
+            if set(y) != set(names) and record.outputs:
                 raise ValueError(f"a result has the names {list(y)}, but earlier ones had {names}")
+            names = names if set(y) == set(names) else list(y)
             listed = [y[name] for name in names]
         try:
             if np.asarray(listed).dtype.kind in "cUS" or not np.size(listed):
@@ -250,12 +265,12 @@ class Campaign:
         except (TypeError, ValueError):
             raise ValueError(f"a result must be a number or several, not {y!r}") from None
         if not np.all(np.abs(values) <= 1e100):
-            return f"returned {', '.join(map(str, values))}"
+            beyond = ", beyond the limit of 1e100" * bool(np.isfinite(values).all())
+            return f"returned {', '.join(map(str, values))}{beyond}"
         usual = self._output_names(len(values))
         if len(values) != len(outputs := record.outputs or names or usual):
             raise ValueError(f"a result has {len(values)} values, but needs {len(outputs)}")
-        if not record.outputs:
-            record.outputs, record.named = outputs, bool(names)
+        record.outputs = outputs
         return values.tolist()
 
     def tell(self, x: Any, y: Any) -> None:
@@ -271,12 +286,15 @@ class Campaign:
         if len(self._record.points) + len(points) > MAX_RUNS:
             raise ValueError(f"{MAX_RUNS:,} runs are the limit")
         results = list(map(self._read_result, given))
+        slack = [0.01 if each.size == np.inf else 1e-12 for each in self.space.dimensions]
         for codes, result in zip(points, results, strict=True):
             # A run is often made at rounded values, and still answers the point that was asked.
-            apart = np.abs(self._pending_places() - self.space.places(codes[None])).max(axis=1)
+            apart = np.max(
+                np.abs(self._pending_places() - self.space.places(codes[None])) / slack, 1
+            )
             self._record.points.append(codes.tolist())
             self._record.results.append(result)
-            if np.any(apart < 0.01):
+            if np.any(apart < 1):
                 del self._record.pending[apart.argmin()]
         self._save()
 

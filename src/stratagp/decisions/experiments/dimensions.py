@@ -120,7 +120,8 @@ class Integer(Real):
 
 def _same(a: Any, b: Any) -> bool:
     flags = [isinstance(each, bool | np.bool_) for each in (a, b)]
-    return a is b or (flags[0] == flags[1] and np.all(a == b) is np.True_)
+    alike = flags[0] == flags[1] and hasattr(a, "__len__") == hasattr(b, "__len__")
+    return a is b or (alike and np.array_equal(np.array(a, object), np.array(b, object)))
 
 
 @register
@@ -167,6 +168,8 @@ class Categorical:
         return any(_same(value, choice) for choice in self.choices)
 
     def code(self, value: Any) -> float:
+        if isinstance(value, float) and math.isnan(value) and self.holds(None):
+            value = None  # as a frame has it
         if not self.holds(value):
             raise ValueError(f"{value!r} is not among the choices {listed(self.choices)}")
         return float([_same(value, choice) for choice in self.choices].index(True))

@@ -65,9 +65,13 @@ class Space:
         """Whether this is one point, and not several."""
         if hasattr(x, "columns") or not (isinstance(x, Sequence) or np.ndim(x)):
             return not hasattr(x, "columns")
-        if isinstance(x, str | pd.Series) or not len(x):
-            return bool(len(x))
+        if isinstance(x, str) or not len(x):
+            return isinstance(x, str)
         first = self.dimensions[0]
+        if isinstance(x, pd.Series):
+            return len(self) > 1 or len(x) == 1 or x.index.inferred_type == "string"
+        if len(self) == 1 and len(x) > 1:
+            return isinstance(first, Categorical) and first.holds(x)
         if isinstance(first, Categorical) and first.holds(x[0]):
             return True
         return isinstance(x[0], str) or not hasattr(x[0], "__len__")
@@ -77,7 +81,14 @@ class Space:
         if isinstance(x, Mapping) or (isinstance(x, pd.Series) and self.named):
             keys = list(dict(x))
             x = [x[keys[at]] for at in find_columns(self.names, list(map(str, keys)))]
-        x = [x] if isinstance(x, str) or not hasattr(x, "__len__") else list(x)
+        first = self.dimensions[0]
+        bare = (
+            len(self) == 1
+            and isinstance(first, Categorical)
+            and isinstance(x, tuple)
+            and first.holds(x)
+        )
+        x = [x] if bare or isinstance(x, str) or not hasattr(x, "__len__") else list(x)
         if len(x) != len(self):
             raise ValueError(f"a point has {len(self)} values here, not {len(x)}")
         codes = np.empty(len(self))

@@ -61,9 +61,7 @@ def _log_prior(theta: Array) -> Array:
     logs, noise = theta[:-5], theta[-4]
     apart = 2 * jnp.sum(jnp.log1p((logs - logs.mean()) ** 2 / 1.47))
     centre = (logs.mean() - _usual_lengthscale(len(logs))) ** 2 / 0.98
-    return (
-        -apart - centre - jnp.sum((theta[-5:] / _STDS) ** 2) / 2 - noise / 10 - 4 * jnp.exp(noise)
-    )
+    return -apart - centre - jnp.sum((theta[-5:] / _STDS) ** 2) / 2 - 4 * jnp.exp(noise)
 
 
 def loss(theta: Array, X: Array, columns: Array) -> Array:
@@ -149,7 +147,7 @@ class Surrogate:
 
     @staticmethod
     def fit(
-        X: np.ndarray, y: np.ndarray, last: Any = None, *, warped: bool, afresh: bool
+        X: np.ndarray, y: np.ndarray, last: Any = None, *, warped: bool, afresh: bool, noisy: bool
     ) -> "Surrogate":
         """From the `last` θ if there is one, and with `afresh` from the default start too."""
         width, span = X.shape[1], np.ptp(y)
@@ -166,10 +164,13 @@ class Surrogate:
             outermost_jit(_loss_and_slope, brief=False, soon=True),
         )
 
+        # Under known noise the prior is flat in its size, and otherwise leans towards none.
+        lean = (0.5 if noisy else -0.1) * (np.arange(len(start)) == width + 1)
+
         def trained(theta: np.ndarray) -> tuple[float, np.ndarray]:
             def evaluate(steps: np.ndarray) -> tuple[Any, Any]:
                 both = np.asarray(slopes(theta + steps, *rows))
-                return both[0], both[1:]
+                return both[0] - lean @ (theta + steps), both[1:] - lean
 
             parameter = Parameter(theta, bounds=bounds, unit=1.0)
             found = descend(

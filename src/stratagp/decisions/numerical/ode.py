@@ -52,6 +52,7 @@ class Solver:
     prior: Wiener
     rtol: float
     atol: np.ndarray
+    max_step: float
 
     def _jacobian(self, t: float, y: np.ndarray, slope: np.ndarray) -> np.ndarray:
         nudges = 1e-8 * (np.abs(y) + self.atol / self.rtol)
@@ -94,7 +95,7 @@ class Solver:
             if len(nodes) > max_steps or length < 1e-14 * now or length < 1e-30 * span:
                 raise _StalledError(now, len(nodes) > max_steps)
             # A last step that would be a sliver is shared with the one before it.
-            left = span - now
+            left, length = span - now, min(length, self.max_step)
             node, error = self.step(
                 nodes[-1], span if left <= length else now + min(length, left / 2)
             )
@@ -141,6 +142,7 @@ class Solver:
         halves = np.column_stack([(ends[:-1] + ends[1:]) / 2, ends[1:]]).ravel()
         mean, std = self.smoothed(nodes, both)[:, back]
         error = np.abs(mean - self.smoothed(self.on_grid(nodes[0], halves), both)[0, back])
+        error *= 1.1  # The finer solution errs too, and mostly to the same side.
         scale = np.quantile((error / (std + 1e-300))[:_PROBES], 0.95, axis=0) / 1.96
         rounding = 1e-15 * len(nodes) ** 0.5 * np.abs(mean)
         return np.stack([mean, np.max([scale * std, error / 2.5, rounding], axis=0)])[:, _PROBES:]
@@ -163,6 +165,12 @@ class Solution(Predictive):
         self._mean_and_std = np.stack([mean, std])
 
 
+def _real(values: Any) -> np.ndarray:
+    if np.iscomplexobj(values):
+        raise ValueError("the equation is complex; make its real and imaginary parts components")
+    return np.asarray(values, float)
+
+
 def solve_ode(
     f: Callable[[float, np.ndarray], Any],
     t_span: tuple[float, float],
@@ -172,6 +180,7 @@ def solve_ode(
     rtol: float = 1e-4,
     atol: Any = None,
     order: int = 4,
+    max_step: float | None = None,
     max_steps: int = 100_000,
 ) -> Solution:
     """Solve y′ = f(t, y), with a distribution that describes the numerical error.
@@ -181,10 +190,11 @@ def solve_ode(
         t_eval: Times within `t_span` at which to report. Default: the solver's own steps.
         rtol, atol: Of each step's error. Default `atol`: rtol / 1000 of the largest entry of y0.
         order: How many derivatives the state holds, from 1 to 6.
+        max_step: The longest step; a shorter event can be missed. Default: 1/64 of the span.
     """
     check_count("order", order, MAX_ORDER, optional=False)
     check_count("max_steps", max_steps, 10**7, optional=False)
-    y0, (begin, end) = np.atleast_1d(np.asarray(y0, float)), map(float, t_span)
+    y0, (begin, end) = np.atleast_1d(_real(y0)), map(float, t_span)
     if y0.ndim > 1 or not 1 <= len(y0) <= MAX_COMPONENTS or not np.isfinite(y0).all():
         raise ValueError(f"y0 must be a list of 1 to {MAX_COMPONENTS} finite numbers")
     if not 0 < (span := abs(end - begin)) < math.inf:
@@ -194,6 +204,8 @@ def solve_ode(
         raise ValueError(
             "rtol must be from 1e-12 to 1, and atol above zero: one, or one a component"
         )
+    if max_step is not None and not max_step > 0:
+        raise ValueError(f"max_step must be above zero, not {max_step}")
     sign = math.copysign(1, end - begin)
     elapsed = None if t_eval is None else sign * (np.atleast_1d(np.asarray(t_eval, float)) - begin)
     if elapsed is not None and not (
@@ -202,12 +214,12 @@ def solve_ode(
         raise ValueError(f"t_eval must be a list of times from {begin:g} to {end:g}")
 
     def slope(time: float, y: np.ndarray) -> np.ndarray:
-        found = np.ravel(np.asarray(f(begin + sign * time, y.copy()), float))
+        found = np.ravel(_real(f(begin + sign * time, y.copy())))
         if found.shape != y.shape:
             raise ValueError(f"f gives {found.size} values, but y0 has {y.size}")
         return sign * found
 
-    solver = Solver(slope, Wiener(int(order), len(y0)), rtol, atol)
+    solver = Solver(slope, Wiener(int(order), len(y0)), rtol, atol, max_step or span / 64)
     with one_blas_thread, np.errstate(all="ignore"):
         try:
             nodes = solver.adaptively(

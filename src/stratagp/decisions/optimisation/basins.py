@@ -55,7 +55,7 @@ def _elsewhere(outlook: Outlook, heights: np.ndarray, fit: Callable[..., Surroga
         if (rest := heights[leader] >= heights[run]).sum() < 4:
             break
         values = outlook.objectives[0].warp.inverse(outlook.values[rest, 0])
-        model = fit("other basins", outlook.inputs[rest], values, warped=True)
+        model = fit("other basins", outlook.inputs[rest], values, warped=True, noisy=outlook.noisy)
         search = replace(outlook.search, lengthscale=model.lengthscale)
         box = (outlook.places[run] + _REACH * np.outer([-1, 1], search.unit)).clip(0, 1)
         local = replace(outlook, search=search, objectives=[model])

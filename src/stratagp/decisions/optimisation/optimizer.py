@@ -129,7 +129,7 @@ class Optimizer(Campaign):
         for at, y in enumerate(values.T):
             # A warp would change the volumes by which several objectives are weighed.
             warped = self.surrogate is None and (self.n_objectives == 1 or at >= self.n_objectives)
-            model: Any = self._fitted(f"output {at}", X, y, warped, keep)
+            model: Any = self._fitted(f"output {at}", X, y, warped, keep, self.noisy)
             if self.surrogate is not None:
                 if self._borrowed.get(at, (0,))[0] != len(y):
                     self._borrowed[at] = len(y), clone(self.surrogate).fit(model.X, model.z)

@@ -19,11 +19,13 @@ except ImportError as error:
 _ASKED = "stratagp:asked"  # A running trial's point, which other workers read from the storage.
 
 
-def _dimension(distribution: Any) -> Any:
-    if isinstance(distribution, distributions.CategoricalDistribution):
-        return Categorical(distribution.choices)
-    kind = Integer if isinstance(distribution, distributions.IntDistribution) else Real
-    return kind(distribution.low, distribution.high, log=distribution.log, step=distribution.step)
+def _dimension(given: Any) -> Any:
+    """None for what a space cannot hold, such as too many choices."""
+    with contextlib.suppress(ValueError):
+        if isinstance(given, distributions.CategoricalDistribution):
+            return Categorical(given.choices)
+        kind = Integer if isinstance(given, distributions.IntDistribution) else Real
+        return kind(given.low, given.high, log=given.log, step=given.step)
 
 
 class OptunaSampler(samplers.BaseSampler):
@@ -53,7 +55,9 @@ class OptunaSampler(samplers.BaseSampler):
 
     def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, Any]:
         found = search_space.intersection_search_space(study.get_trials(deepcopy=False), True)
-        return {name: each for name, each in found.items() if not each.single()}
+        return {
+            name: each for name, each in found.items() if not each.single() and _dimension(each)
+        }
 
     def sample_independent(
         self, study: Any, trial: Any, param_name: str, param_distribution: Any
