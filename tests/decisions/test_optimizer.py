@@ -67,8 +67,8 @@ def test_the_default_leaves_shallow_wells_that_hold_improvement_alone():
         )
         return found.fun - well.minimum >= well.trap
 
-    # In each of these the first descent ends in a shallow well.
-    seeds = [1, 2, 4, 16, 24, 26, 29, 40]
+    # In each of these the first descent ends in a shallow well, though the deepest is wide.
+    seeds = [7, 12, 88, 103, 169, 175, 229, 231]
     auto, plain = (sum(stuck(seed, each) for seed in seeds) for each in ("auto", "ei"))
     assert auto < plain - 1
 

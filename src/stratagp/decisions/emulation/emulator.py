@@ -190,8 +190,8 @@ def _label_columns(space: Space) -> list[str]:
             plain = all(isinstance(c, str | numbers.Real) for c in each.choices)
             if not plain or (labels == "").any() or not labels.is_unique:
                 raise ValueError(
-                    f"dimension {name!r}: an emulator's choices must be numbers or words that differ "
-                    "by more than letter case, and none may look missing; for None write 'none'"
+                    f"dimension {name!r}: an emulator's choices must be numbers or words that "
+                    "differ by more than case, and none may look missing; for None write 'none'"
                 )
             found.append(name)
     return found

@@ -58,6 +58,7 @@ class Campaign:
         self.n_initial = n_initial or self._usual_initial()
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
         self._record = Record(int(check_random_state(random_state).randint(2**31)))
+        self._known_places = np.empty((0, len(self.space)))
         if self.checkpoint and self.checkpoint.exists():
             self._resume(self.checkpoint)
         self._save()
@@ -105,10 +106,13 @@ class Campaign:
         return np.array(points, float).reshape(len(points), len(self.space))
 
     def _places(self) -> np.ndarray:
-        return self.space.places(self._codes())
+        if len(self._known_places) != len(self._record.points):  # Runs are only ever added.
+            self._known_places = self.space.places(self._codes())
+        return self._known_places
 
     def _pending_places(self) -> np.ndarray:
-        return self.space.places(self._codes(self._record.pending))
+        codes = self._codes(self._record.pending)
+        return self.space.places(codes) if len(codes) else codes
 
     def _values(self) -> np.ndarray:
         """(runs, outputs), with NaN for a run that failed."""
