@@ -53,7 +53,8 @@ def _overconfidence(problem: Problem) -> float:
         mean, variance = map_rows(posterior.marginals, data.X[held])
         error = np.asarray(posterior.likelihood.link(data.y[held])) - mean
         errors.append(np.abs(error) / np.sqrt(variance + posterior.likelihood.variance))
-    return max(1.0, float(np.quantile(np.vstack(errors), 0.95)) / 1.96)
+    # Beyond a few times, a fold has found another optimum, and says little about the whole fit.
+    return float(np.clip(np.quantile(np.vstack(errors), 0.95) / 1.96, 1, 4))
 
 
 def _widened(fit: Any, factor: float) -> Fit:
