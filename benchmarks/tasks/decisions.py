@@ -33,10 +33,8 @@ def run_once(minimize, objective, seed, **settings):
 def search(library, name, seeds, acquisition=None):
     """One run for each seed, in one process: the first is cold and the others warm."""
     warnings.simplefilter("ignore")
-    minimize, settings = (
-        _library(library).minimize,
-        {"acquisition": acquisition} if acquisition else {},
-    )
+    minimize = _library(library).minimize
+    settings = {"acquisition": acquisition} if acquisition else {}
     runs = [
         run_once(minimize, objectives.SCORED[name], seed, **settings) for seed in range(int(seeds))
     ]

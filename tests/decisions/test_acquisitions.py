@@ -40,11 +40,9 @@ def test_hypervolume_equals_inclusion_and_exclusion(count, rng):
 
 @pytest.mark.parametrize("count", [2, 3])
 def test_expected_volume_equals_the_mean_over_draws(count, rng):
-    values, mean, std = (
-        rng.normal(size=(7, count)),
-        np.full(count, -0.3),
-        np.linspace(0.5, 1, count),
-    )
+    values = rng.normal(size=(7, count))
+    mean = np.full(count, -0.3)
+    std = np.linspace(0.5, 1, count)
     gain = VolumeGain(values)
     draws = mean + std * stats.norm.ppf(stats.qmc.Sobol(count, rng=0).random(4096))
     after = np.mean([hypervolume(np.vstack([values, y]), gain.reference) for y in draws])

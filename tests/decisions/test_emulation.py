@@ -64,10 +64,8 @@ def linear(rng, inputs, output, slopes, noise):
 
 def test_links_keep_the_dependence_of_two_paths(rng, tmp_path):
     first = linear(rng, ["x"], "a", [0.5], 0.3)
-    left, right = (
-        linear(rng, ["a"], "b", [2.0], 1e-4),
-        linear(rng, ["a", "x"], "c", [1.0, 1.0], 1e-4),
-    )
+    left = linear(rng, ["a"], "b", [2.0], 1e-4)
+    right = linear(rng, ["a", "x"], "c", [1.0, 1.0], 1e-4)
     linked = sg.LinkedEmulator(
         [linear(rng, ["b", "c"], "d", [1.0, -1.0], 1e-4), left, first, right]
     )

@@ -26,7 +26,7 @@ def test_an_integral_over_an_interval_and_a_normal():
     exact, (low, high) = 21 * np.cos(2) * np.exp(-1 / 8), found.interval(0.99)
     assert low < exact < high and high - low < 0.01 and len(found.history) == 40
     with pytest.raises(ValueError, match="plain interval"):
-        sg.integrate(sum, [range(4)])
+        sg.integrate(sum, [range(4)], n_initial=3)
 
 
 @pytest.mark.slow
@@ -53,11 +53,9 @@ def test_square_root_steps_equal_the_dense_formulas(rng):
     )
     error, P = Rooted(rng.normal(size=3), rng.normal(size=(3, 3))), state.root @ state.root.T
     S = A @ P @ A.T + noise @ noise.T
-    G, after, ahead = (
-        P @ A.T @ np.linalg.inv(S),
-        given(state, A, noise, error),
-        advanced(state, A, noise),
-    )
+    G = P @ A.T @ np.linalg.inv(S)
+    after = given(state, A, noise, error)
+    ahead = advanced(state, A, noise)
     np.testing.assert_allclose(ahead.root @ ahead.root.T, S)
     np.testing.assert_allclose(after.mean, state.mean + G @ error.mean)
     np.testing.assert_allclose(

@@ -129,11 +129,9 @@ class MultiFidelityRegressor(Regressor):
         errors: np.ndarray | None = None,
         **more: Any,
     ) -> tuple[Fit, ...]:
-        X, labels, ladders = (
-            np.column_stack([encoder.inputs(codes), more["levels"]]),
-            more["labels"],
-            [],
-        )
+        X = np.column_stack([encoder.inputs(codes), more["levels"]])
+        labels = more["labels"]
+        ladders = []
         for y, weights, noise in zip(*(each.T for each in columns), strict=True):
             rows = merge_rows(X, y, weights, noise)
             counts = np.bincount(output_of(rows.learning.X), minlength=len(labels))
@@ -141,10 +139,8 @@ class MultiFidelityRegressor(Regressor):
                 raise ValueError(
                     f"level {labels[counts.argmin()]!r} needs at least 2 rows with a target"
                 )
-            parts, limits = (
-                (self._part("kernel"), Constant(), likelihood),
-                (self.n_inducing, self.max_iter),
-            )
+            parts = self._part("kernel"), Constant(), likelihood
+            limits = self.n_inducing, self.max_iter
             ladder = METHODS[self.method](
                 Problem(rows, *parts, encoder.positions, *limits, seed, progress)
             )

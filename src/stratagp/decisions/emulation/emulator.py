@@ -233,9 +233,7 @@ def emulate(
     if held.any():
         scores = _scores(fit(worked & ~held), X[held], Y[held], Y.var())
     fit(worked)
-    model.runs_, model.results_, model.scores_ = (
-        space.read_many(design.points),
-        Y.to_numpy(),
-        scores,
-    )
+    model.runs_ = space.read_many(design.points)
+    model.results_ = Y.to_numpy()
+    model.scores_ = scores
     return model

@@ -103,10 +103,8 @@ class LinkedEmulator(Estimator):
 
     def predict_dist(self, X: Any, output: str | Sequence[str] | None = None) -> Predictive:
         """The distribution of the named outputs, by default of those that no model reads."""
-        table, read = (
-            as_table(X),
-            {name_key(name) for each in self._in_order() for name in _inputs(each)},
-        )
+        table = as_table(X)
+        read = {name_key(name) for each in self._in_order() for name in _inputs(each)}
         if not isinstance(table, pd.DataFrame):
             raise ValueError(f"X must be a frame with the columns {listed(self.inputs)}")
         table = table.iloc[:, find_columns(self.inputs, list(map(str, table.columns)))]

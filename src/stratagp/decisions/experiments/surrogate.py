@@ -59,8 +59,8 @@ def _usual_lengthscale(width: int) -> float:
 def _log_prior(theta: Array) -> Array:
     """Lengthscales follow Student's t around their centre, so an input must earn a difference."""
     logs, noise = theta[:-5], theta[-4]
-    apart = 2 * jnp.sum(jnp.log1p((logs - logs.mean()) ** 2 / 1.47))
-    centre = (logs.mean() - _usual_lengthscale(len(logs))) ** 2 / 0.98
+    apart = 2 * jnp.sum(jnp.log1p((logs - logs.mean()) ** 2 / 1.47))  # 3 degrees, scale 0.7
+    centre = (logs.mean() - _usual_lengthscale(len(logs))) ** 2 / 0.98  # normal, std 0.7
     return -apart - centre - jnp.sum((theta[-5:] / _STDS) ** 2) / 2 - 4 * jnp.exp(noise)
 
 
@@ -159,10 +159,8 @@ class Surrogate:
         inner = np.clip(u, *np.sort([u[u > 0].min(), u[u < 1].max()]))
         bounds = np.hstack([np.tile([[-6.0], [6.0]], width), _BOUNDS])
         bounds[:, -1] *= warped
-        rows, slopes = (
-            jax.device_put(padded(X, u, inner, 1.0)),
-            outermost_jit(_loss_and_slope, brief=False, soon=True),
-        )
+        rows = jax.device_put(padded(X, u, inner, 1.0))
+        slopes = outermost_jit(_loss_and_slope, brief=False, soon=True)
 
         # Under known noise the prior is flat in its size, and otherwise leans towards none.
         lean = (0.5 if noisy else -0.1) * (np.arange(len(start)) == width + 1)
@@ -173,13 +171,7 @@ class Surrogate:
                 return both[0] - lean @ (theta + steps), both[1:] - lean
 
             parameter = Parameter(theta, bounds=bounds, unit=1.0)
-            found = descend(
-                evaluate,
-                parameter,
-                len(y),
-                tolerance=2e-3,
-                max_steps=60,
-            )
+            found = descend(evaluate, parameter, len(y), tolerance=2e-3, max_steps=60)
             if found.status == "interrupted":
                 raise KeyboardInterrupt
             return found.loss, found.parameters.value.clip(*bounds)

@@ -16,7 +16,7 @@ from scipy import stats
 from scipy.special import ndtri
 
 from stratagp.decisions.experiments.campaign import Campaign
-from stratagp.decisions.experiments.dimensions import Real, is_number
+from stratagp.decisions.experiments.dimensions import Real, as_dimension, is_number
 from stratagp.decisions.experiments.surrogate import CHUNK, Surrogate
 from stratagp.kernels import RBF
 from stratagp.layers import Normals
@@ -71,24 +71,25 @@ def _moments(process: Any, normal: Array, X: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Integral:
-    """Student's t with this centre, scale and degrees of freedom."""
+    """Student's t with 3 degrees of freedom, since the GP's parameters are only estimates."""
 
     mean: float
-    scale: float = field(repr=False)
-    df: float = field(repr=False)
     std: float
     history: pd.DataFrame = field(repr=False)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
-        low, high = stats.t.interval(level, self.df, self.mean, self.scale)
+        low, high = stats.t.interval(level, 3, self.mean, self.std / 3**0.5)
         return float(low), float(high)
 
 
 def _dimension(given: Any) -> Any:
     if not isinstance(given, Normal):
-        return given
+        found = as_dimension(given)
+        if not isinstance(found, Real) or found.log or found.size < math.inf:
+            raise ValueError(f"a dimension must be a plain interval or a Normal, not {given!r}")
+        return found
     if not (is_number(given.mean) and is_number(given.std) and given.std > 0):
         raise ValueError("a Normal dimension needs one mean, and one standard deviation above zero")
     return Real(given.mean - _REACH * given.std, given.mean + _REACH * given.std)
@@ -111,29 +112,16 @@ class Quadrature(Campaign):
         checkpoint: Any = None,
         random_state: Any = 0,
     ) -> None:
-        named = isinstance(measure, Mapping)
-        given = list(
-            measure.values()
-            if named
-            else map(tuple, measure)
-            if isinstance(measure, np.ndarray)
-            else measure
-        )
+        space: Any
+        if isinstance(measure, Mapping):
+            given, space = list(measure.values()), {k: _dimension(v) for k, v in measure.items()}
+        else:
+            given = list(map(tuple, measure) if isinstance(measure, np.ndarray) else measure)
+            space = list(map(_dimension, given))
         self._normal = np.array([isinstance(each, Normal) for each in given])
-        space = list(map(_dimension, given))
-        super().__init__(
-            dict(zip(measure, space, strict=True)) if named else space,
-            n_initial,
-            random_state,
-            checkpoint,
-        )
+        super().__init__(space, n_initial, random_state, checkpoint)
 
     def _usual_initial(self) -> int:
-        for name, each in zip(self.space.names, self.space.dimensions, strict=True):
-            if not isinstance(each, Real) or each.log or each.size < math.inf:
-                raise ValueError(
-                    f"dimension {name!r} must be a plain interval or a Normal, not {each!r}"
-                )
         return 4 * len(self.space) + 2
 
     def _problem(self) -> dict[str, Any]:
@@ -179,14 +167,8 @@ class Quadrature(Campaign):
             mean, variance = np.asarray(both[0])
         lengths = [each.high - each.low for each in self.space.dimensions]  # type: ignore[union-attr]
         volume = float(np.prod(lengths, where=~self._normal))
-        scale, df = volume * model.warp.span * model.warp.unit * math.sqrt(variance), 3.0
-        return Integral(
-            volume * float(model.warp.inverse(mean)),
-            scale,
-            df,
-            scale * math.sqrt(df / (df - 2)),
-            self.history,
-        )
+        scale = volume * float(model.warp.span * model.warp.unit) * math.sqrt(variance)
+        return Integral(volume * float(model.warp.inverse(mean)), 3**0.5 * scale, self.history)
 
 
 def integrate(

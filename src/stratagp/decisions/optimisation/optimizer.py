@@ -81,11 +81,9 @@ class Optimizer(Campaign):
         self.acquisition = None if acquisition == "auto" else as_acquisition(acquisition)
         if n_objectives > 1 and self.acquisition not in (None, ExpectedImprovement()):
             raise ValueError("several objectives go by expected hypervolume; leave out acquisition")
-        self.surrogate, self.n_objectives, self.n_constraints = (
-            surrogate,
-            int(n_objectives),
-            int(n_constraints),
-        )
+        self.surrogate = surrogate
+        self.n_objectives = int(n_objectives)
+        self.n_constraints = int(n_constraints)
         self.maximize, self._noisy = np.broadcast_to(maximize, n_objectives).tolist(), noisy
         self._borrowed: dict[int, tuple[int, Any]] = {}
         super().__init__(space, n_initial, random_state, checkpoint)
@@ -161,10 +159,8 @@ class Optimizer(Campaign):
         # A failed run is believed too, or the variance there would draw the search back.
         unseen = np.vstack([self.space.inputs(done[~self._worked()]), awaited])
         believers = [each.believing(unseen) for each in models]
-        search, roles = (
-            self._search(random, models[0].lengthscale),
-            (believers[:count], believers[count:]),
-        )
+        search = self._search(random, models[0].lengthscale)
+        roles = believers[:count], believers[count:]
         return Outlook(search, *roles, self._log_success(), places, self.noisy)
 
     def _propose(self, random: np.random.Generator) -> np.ndarray:
