@@ -27,8 +27,14 @@ ENVIRONMENTS = {
     "gpy": ["GPy==1.16.1", "matplotlib"],
     "ngboost": ["ngboost==0.7.1"],
     "gpytorch": ["torch==2.13.0", "gpytorch==1.15.2"],
-    "search": ["torch==2.13.0", "botorch", "optuna==5.1.0", "greenlet", "scikit-optimize==0.10.2"],
-    "emukit": ["emukit", "GPy", "matplotlib"],
+    "search": [
+        "torch==2.13.0",
+        "botorch==0.18.1",
+        "optuna==5.1.0",
+        "greenlet",
+        "scikit-optimize==0.10.2",
+    ],
+    "emukit": ["emukit==0.5.1", "GPy==1.16.2", "matplotlib"],
 }
 SHARED = {"sklearn": "gpy", "celerite2": "series", "tinygp": "series"}
 SHARED |= dict.fromkeys(["optuna", "botorch", "skopt"], "search")
