@@ -9,7 +9,16 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks.suites import decisions, deep, dynamics, large, latent, regression, structure
+from benchmarks.suites import (
+    applied,
+    decisions,
+    deep,
+    dynamics,
+    large,
+    latent,
+    regression,
+    structure,
+)
 
 SUITES = [
     *(regression.steps, regression.fits, regression.accuracy, regression.calibration),
@@ -23,6 +32,9 @@ SUITES = [
     *(decisions.optimisation, decisions.optimisation_speed, decisions.portfolios),
     *(decisions.fidelity, decisions.emulation, decisions.quadrature, decisions.equations),
     *(deep.inferences, deep.deep_default, deep.modes, deep.varying, deep.images, deep.graphs),
+    *(applied.magnetic, applied.magnetic_speed, applied.positioning, applied.temperatures),
+    *(applied.stream, applied.ranging, applied.trajectories, applied.detours),
+    *(applied.false_alarms, applied.optimisers),
 ]
 
 

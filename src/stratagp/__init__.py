@@ -14,6 +14,7 @@ _SUBMODULES = (
     "means",
     "metrics",
     "models",
+    "operators",
     "parameters",
     "plots",
     "priors",
@@ -21,6 +22,7 @@ _SUBMODULES = (
 )
 _HOMES = {
     "ActiveDesign": "decisions.emulation.active",
+    "AnomalyDetector": "applications.anomalies.detector",
     "AutoRegressor": "decisions.auto_regressor",
     "BayesianLSSVR": "estimators.ls_svr",
     "BayesianLinearRegression": "estimators.linear_regression",
@@ -33,6 +35,7 @@ _HOMES = {
     "DynamicalGPLVM": "estimators.latent.dynamical",
     "Emulator": "decisions.emulation.emulator",
     "ExhaustedError": "decisions.experiments.campaign",
+    "ExtremeThreshold": "applications.anomalies.threshold",
     "GPClassifier": "estimators.gp_classifier",
     "GPLVM": "estimators.latent.gplvm",
     "GPRegressor": "estimators.gp_regressor",
@@ -40,17 +43,21 @@ _HOMES = {
     "Integer": "decisions.experiments.dimensions",
     "LinkedEmulator": "decisions.emulation.linked",
     "MRD": "estimators.latent.mrd",
+    "MagneticMap": "applications.magnetic.map",
     "MahalanobisGPRegressor": "estimators.mahalanobis_regressor",
     "MultiFidelityRegressor": "estimators.multi_fidelity",
     "NARX": "estimators.dynamics.narx",
+    "OperatorRegressor": "estimators.operator_regressor",
     "Optimizer": "decisions.optimisation.optimizer",
     "Parameter": "parameters",
     "PowerCurve": "applications.power_curve",
     "Predictive": "predictive",
     "Quadrature": "decisions.numerical.quadrature",
+    "RangeCalibration": "applications.ranging.calibration",
     "Real": "decisions.experiments.dimensions",
     "RecurrentGP": "estimators.dynamics.recurrent_gp",
     "SemiSupervisedClassifier": "estimators.semi_supervised",
+    "SpatioTemporalRegressor": "estimators.streaming.regressor",
     "StateSpaceDeepGP": "estimators.state_space_deep_gp",
     "StateSpaceGP": "estimators.dynamics.state_space_gp",
     "StateSpaceModel": "training.particles",
@@ -61,6 +68,7 @@ _HOMES = {
     "integrate": "decisions.numerical.quadrature",
     "load": "estimators.saving",
     "minimize": "decisions.optimisation.optimizer",
+    "multilaterate": "applications.ranging.multilaterate",
     "particle_filter": "training.particles",
     "particle_smoother": "training.particles",
     "precision": "numerics.scope",
@@ -77,7 +85,7 @@ _HOMES["OptunaSampler"] = "decisions.optimisation.optuna_sampler"  # It needs an
 
 if TYPE_CHECKING:
     from stratagp import kernels, layers, likelihoods, means, metrics, models  # noqa: F401, I001
-    from stratagp import acquisitions, parameters, plots, priors, training  # noqa: F401
+    from stratagp import acquisitions, operators, parameters, plots, priors, training  # noqa: F401
     from stratagp.applications.power_curve import PowerCurve as PowerCurve
     from stratagp.data import Data as Data
     from stratagp.decisions.auto_regressor import AutoRegressor as AutoRegressor
@@ -125,10 +133,19 @@ if TYPE_CHECKING:
     from stratagp.decisions.emulation.sensitivity import sobol_indices as sobol_indices
     from stratagp.decisions.numerical.ode import solve_ode as solve_ode
     from stratagp.decisions.optimisation.optuna_sampler import OptunaSampler as OptunaSampler
+    from stratagp.estimators.operator_regressor import OperatorRegressor as OperatorRegressor
+    from stratagp.applications.magnetic.map import MagneticMap as MagneticMap
+    from stratagp.estimators.streaming.regressor import (
+        SpatioTemporalRegressor as SpatioTemporalRegressor,
+    )
+    from stratagp.applications.ranging.multilaterate import multilaterate as multilaterate
+    from stratagp.applications.ranging.calibration import RangeCalibration as RangeCalibration
+    from stratagp.applications.anomalies.detector import AnomalyDetector as AnomalyDetector
+    from stratagp.applications.anomalies.threshold import ExtremeThreshold as ExtremeThreshold
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
+    if name in _SUBMODULES or name == "programs":  # The last needs an extra.
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

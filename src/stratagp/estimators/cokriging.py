@@ -4,25 +4,20 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stratagp.data import output_of
-from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.encoding import Encoder
-from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.estimators.regressor import Regressor
+from stratagp.estimators.stacked import StackedRegressor, stack_rows
 from stratagp.kernels import Coregional, Kernel, Matern52
 from stratagp.likelihoods import Gaussian, Likelihood, Warped
-from stratagp.models import ShallowPosterior
-from stratagp.models.shallow.cokriging import Levels, OutputPosterior, PerOutput
+from stratagp.models.shallow.cokriging import Levels, PerOutput
 from stratagp.registry import register
 from stratagp.training import Progress
 
-MAX_TARGETS = 100
 _WARP_COST = 6.0  # nats that each target's warp must gain
 
 
@@ -35,7 +30,7 @@ def _worth_warping(problem: Problem) -> bool:
 
 
 @register
-class Cokriging(Regressor):
+class Cokriging(StackedRegressor):
     """Gaussian process regression in which each target borrows from the others.
 
     Any target may be NaN in any row, so one that is scarce gains from one that is plentiful.
@@ -51,8 +46,6 @@ class Cokriging(Regressor):
         max_iter: A ceiling on the steps of each stage of training, which also stops by itself.
         random_state: Seeds subsets and inducing points.
     """
-
-    choices: ClassVar = {"method": ("auto", "exact", "sparse")}
 
     def __init__(
         self,
@@ -87,9 +80,6 @@ class Cokriging(Regressor):
                 f"likelihood must be 'auto', 'gaussian' or 'warped', not {self.likelihood!r}"
             )
 
-    def _fit_target(self, problem: Problem) -> Fit:
-        return fit_shallow(problem, self.method)
-
     def _fit_targets(
         self,
         encoder: Encoder,
@@ -101,12 +91,7 @@ class Cokriging(Regressor):
         errors: np.ndarray | None = None,
         **more: Any,
     ) -> tuple[Fit, ...]:
-        Y, weights, noise = columns
-        if Y.shape[1] > MAX_TARGETS:
-            raise ValueError(f"{Y.shape[1]} targets are more than the limit of {MAX_TARGETS}")
-        row, output = np.nonzero(~np.isnan(Y))
-        X = np.column_stack([encoder.inputs(codes)[row], output])
-        rows = merge_rows(X, Y[row, output], weights[row, output], noise[row, output])
+        rows, count = stack_rows(encoder.inputs(codes), *columns), columns[0].shape[1]
         bases: Any = (
             self.kernel if isinstance(self.kernel, list | tuple) else [self.kernel or Matern52()]
         )
@@ -119,33 +104,8 @@ class Cokriging(Regressor):
             warped = self._fit_target(
                 replace(problem, likelihood=PerOutput(Warped(positive=False)))
             )
-            fit = warped if warped.objective > fit.objective + _WARP_COST * Y.shape[1] else fit
-        joint = ShallowPosterior(fit.posterior.likelihood, fit.posterior.processes[0])
-        self.counts_ = np.bincount(output_of(rows.learning.X))
-        return (replace(fit, posterior=joint, origin=None, relevance=fit.relevance[:-1]),)
-
-    @property
-    def fits_(self) -> tuple[Fit, ...]:
-        """A view of the one model for each target."""
-        fit, posterior = self.joint_, self.joint_.posterior
-        return tuple(
-            replace(
-                fit,
-                posterior=OutputPosterior(
-                    posterior.likelihood.of(at), posterior.process, at, len(self.counts_)
-                ),
-                rows=int(rows),
-            )
-            for at, rows in enumerate(self.counts_)
-        )
-
-    @fits_.setter
-    def fits_(self, fits: Any) -> None:
-        self.joint_: Any = fits[0]
-
-    def _keys(self, n_samples: int, random_state: Any) -> Any:
-        keys = super()._keys(n_samples, random_state)
-        return keys[np.zeros(len(keys), int)]
+            fit = warped if warped.objective > fit.objective + _WARP_COST * count else fit
+        return self._joined(fit, rows)
 
     @property
     def correlation_(self) -> pd.DataFrame:

@@ -38,6 +38,8 @@ _ADVICE = ", or declare the column categorical"
 
 def as_table(X: Any) -> Any:
     """A pandas frame, or a float array where the input is plain numbers."""
+    if type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size:
+        return X
     if isinstance(X, Scan) or hasattr(X, "__dask_graph__"):
         raise ValueError(
             "only GPRegressor and GPLVM are fitted to a table in pieces; beyond a regressor's "
@@ -255,8 +257,10 @@ class Encoder:
 
         return replace(self, columns=tuple(map(told, self.columns)))
 
-    def errors(self, given: Any, codes: np.ndarray) -> np.ndarray | None:
-        """Known variances as (rows, used columns), or None if there are none.
+    def errors(
+        self, given: Any, codes: np.ndarray, what: str = "input_variance"
+    ) -> np.ndarray | None:
+        """Known variances, or widths, as (rows, used columns), or None if there are none.
 
         They are a number, one a column, one a cell, or any of those for some columns by name.
         """
@@ -274,10 +278,10 @@ class Encoder:
                 full = np.broadcast_to(full, (len(codes), len(self.columns)))
                 found[:] = full[:, [c.used for c in self.columns]] * (numeric | (values.ndim > 0))
         except (TypeError, ValueError) as error:
-            raise ValueError(f"input_variance does not match the inputs: {error}") from error
+            raise ValueError(f"{what} does not match the inputs: {error}") from error
         found[self.unknown(codes)] = 0
         if not np.all(np.isfinite(found) & (found >= 0)) or found[:, ~numeric].any():
-            raise ValueError("input_variance must be finite, not negative, and 0 for labels")
+            raise ValueError(f"{what} must be finite, not negative, and 0 for labels")
         return found if found.any() else None
 
     def knowing(self, codes: np.ndarray) -> "Encoder":

@@ -1,7 +1,7 @@
 """The covariance of an infinitely wide ReLU network (Cho and Saul, 2009; Lee et al., 2018)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -34,6 +34,8 @@ class ArcCosine(Kernel):
 
     (u, v) has the covariance K, which starts as 1 + (a − centre) · (b − centre) / ℓ².
     """
+
+    derivatives: ClassVar[float] = 0
 
     depth: int = eqx.field(default=1, static=True)
     lengthscale: Value = learned()

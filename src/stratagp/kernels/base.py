@@ -33,6 +33,7 @@ class Kernel(Part):
     """A covariance function. A subclass defines `pair`, or for speed `_cross` and `_diagonal`."""
 
     family: ClassVar[str] = "kernel"
+    derivatives: ClassVar[float] = np.inf  # how many its functions have
 
     columns: Any = eqx.field(default=None, static=True, kw_only=True, converter=_as_columns)
 

@@ -1,7 +1,7 @@
 """Linear, polynomial, Brownian, constant and white-noise kernels."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -101,6 +101,8 @@ class Trend(Polynomial):
 class Brownian(Kernel):
     """A random walk along each column, which gains `variance` for each unit away from `origin`."""
 
+    derivatives: ClassVar[float] = 0
+
     variance: Value = learned()
     origin: Value = learned(signed=True)
 
@@ -160,6 +162,8 @@ class Constant(_Flat):
 @register
 class White(_Flat):
     """Independent noise on each row, even on rows with equal inputs."""
+
+    derivatives: ClassVar[float] = 0
 
     def _cross(self, A: Points, B: Points) -> Array:
         return jnp.zeros((len(A), len(B)))

@@ -1,6 +1,6 @@
 """The Matérn kernel on the nodes of a graph (Borovitskiy et al., 2021)."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -24,6 +24,8 @@ class GraphMatern(Kernel):
 
     Its one input is the number of a node. Build it with `GraphMatern.of`.
     """
+
+    derivatives: ClassVar[float] = 0
 
     eigenvalues: Any = held()
     eigenvectors: Any = held()

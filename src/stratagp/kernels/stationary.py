@@ -129,6 +129,8 @@ _matern52.defjvps(lambda dr2, _, r2: -5 / 6 * _matern32(5 / 3 * r2) * dr2)
 class Matern32(Stationary):
     """(1 + s) exp(−s) with s = √3 r: once differentiable."""
 
+    derivatives: ClassVar[float] = 1
+
     def correlation(self, r2: Array) -> Array:
         return _matern32(r2)
 
@@ -142,6 +144,8 @@ class Matern32(Stationary):
 @register
 class Matern52(Stationary):
     """(1 + s + s² / 3) exp(−s) with s = √5 r: twice differentiable."""
+
+    derivatives: ClassVar[float] = 2
 
     def correlation(self, r2: Array) -> Array:
         return _matern52(r2)
@@ -159,6 +163,8 @@ class Blend(Stationary):
 
     For simulators, where the evidence can tell an analytic function from one that is not.
     """
+
+    derivatives: ClassVar[float] = 2
 
     roughness: Value = learned()
 

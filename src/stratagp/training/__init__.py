@@ -7,6 +7,7 @@ from stratagp.training.progress import FitError, Progress, Trained
 from stratagp.training.quasi_newton import descend, quasi_newton
 from stratagp.training.scaled import scaled_quasi_newton
 from stratagp.training.shards import Cluster, Streamed, two_passes
+from stratagp.training.stochastic_quasi_newton import stochastic_quasi_newton
 
 __all__ = [
     "Cluster",
@@ -21,5 +22,6 @@ __all__ = [
     "quasi_newton",
     "scaled_quasi_newton",
     "sghmc",
+    "stochastic_quasi_newton",
     "two_passes",
 ]

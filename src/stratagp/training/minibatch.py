@@ -71,6 +71,8 @@ def _round(
     rates: Array,
     seed: Array,
 ) -> tuple[Any, Array]:
+    import optax
+
     def step(carry: Any, inputs: tuple[Array, Array, Array]) -> tuple[Any, Array]:
         (steps, moments, inner, local), (key, chosen, (rate, natural_rate, local_rate)) = (
             carry,
@@ -95,7 +97,9 @@ def _round(
             each.at[chosen].add(-local_rate * (pull / scale).clip(-3, 3), mode="drop")
             for each, pull in zip(local, pulls, strict=True)
         ]
-        direction, inner = optimiser.update(slope, inner, steps)
+        direction, inner = optax.with_extra_args_support(optimiser).update(
+            slope, inner, steps, value=value, value_fn=lambda to: batch_loss(to, moments, own)
+        )
         moments = [natural_step(*pair, natural_rate) for pair in zip(moments, slopes, strict=True)]
         steps = [s - rate * d for s, d in zip(steps, direction, strict=True)]
         steps = [
@@ -118,7 +122,8 @@ class Minibatch:
         rate: Multiplies the optimiser's direction.
         natural_rate: The share of the way to their optimum that natural parameters move a step.
         local_rate: Multiplies the slope of a row's own parameters, when the row is in the batch.
-        optimiser: An optax transformation without a learning rate; Adam by default.
+        optimiser: An optax transformation without a learning rate; Adam by default. It is offered
+            the batch's loss as `value` and `value_fn`.
         tolerance: The loss is level once 1,000 steps change it by under this many nats a row.
         max_steps: A ceiling, the falling rate included.
         run: A batch is made of runs of this many consecutive rows.

@@ -81,6 +81,7 @@ class Problem:
     any_kernel: bool = False  # The user gave none, so a method may choose another than `kernel`.
     beyond: Any = None  # `large.AllRows`, where `rows` are only a sample of them
     box: Any = None  # then two rows that span the inputs of all
+    dimensions: int | None = None  # of the inputs, where further columns only describe a row
 
     @property
     def data(self) -> Data:
@@ -120,7 +121,7 @@ class Problem:
 
     def reaches(self, points: int) -> list[float]:
         """Starting lengthscales, down to a few spacings between this many points."""
-        spacings = min(points, len(self.data)) ** (1 / self.data.X.shape[1])
+        spacings = min(points, len(self.data)) ** (1 / (self.dimensions or self.data.X.shape[1]))
         return [4.0**-rung for rung in range(max(1, int(np.log(spacings) / np.log(4))))]
 
     def latent_priors(

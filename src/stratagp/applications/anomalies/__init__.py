@@ -1,0 +1,1 @@
+"""Anomalies in trajectories and series, and thresholds for a stated risk."""

@@ -1,0 +1,1 @@
+"""Maps of the ambient magnetic field, and positioning on them."""

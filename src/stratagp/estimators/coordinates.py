@@ -1,0 +1,63 @@
+"""Tables whose columns are all coordinates: numbers or dates, with no categories."""
+
+from typing import Any
+
+import numpy as np
+
+from stratagp.estimators.encoding import Encoder, as_table, read_targets
+from stratagp.tables.names import find_columns
+
+
+def check_numeric(encoder: Encoder, what: str) -> None:
+    for column in encoder.columns:
+        if column.kind not in ("number", "date"):
+            found = {"empty": "is empty", "identifier": "names rows"}.get(column.kind, "has labels")
+            raise ValueError(f"{what} must be numbers or dates, but column {column.name!r} {found}")
+
+
+def learn_numeric(X: Any, what: str) -> tuple[Encoder, np.ndarray]:
+    """An encoder of a table, or of one flat column, and its values with NaN where missing."""
+    table = as_table(as_columns(X))
+    encoder, codes = Encoder.learn(table, np.ones(len(table), bool), False)
+    check_numeric(encoder, what)
+    return encoder, codes
+
+
+def as_columns(X: Any) -> Any:
+    """A series or a flat sequence as a table of one column."""
+    if hasattr(X, "to_frame"):
+        return X.to_frame()
+    return X if hasattr(X, "columns") or np.ndim(X) != 1 else np.asarray(X)[:, None]
+
+
+def as_numbers(values: Any) -> np.ndarray:
+    """A sequence or a table, whose cells may be text, as floats with NaN where missing."""
+    plain = type(values) is np.ndarray and values.dtype == float and values.ndim in (1, 2)
+    return (
+        values if plain and values.size and not np.isinf(values).any() else read_targets(values)[0]
+    )
+
+
+def position_of(encoder: Encoder, column: str | int) -> int:
+    """Of a column given by its name, in any spelling, or by its position."""
+    if isinstance(column, str):
+        return find_columns([column], [each.name for each in encoder.columns])[0]
+    if column not in range(-len(encoder.columns), len(encoder.columns)):
+        raise ValueError(f"there is no column {column!r} among {len(encoder.columns)}")
+    return column % len(encoder.columns)
+
+
+def as_box(bounds: Any, width: int) -> np.ndarray:
+    """(2, columns), from a lowest and a highest value for each column."""
+    box = np.asarray(bounds, float)
+    if box.shape != (width, 2) or not np.isfinite(box).all() or np.any(box[:, 0] > box[:, 1]):
+        raise ValueError(f"bounds must be {width} pairs of (lowest, highest), not {bounds!r}")
+    return box.T
+
+
+def complete(encoder: Encoder, codes: np.ndarray) -> np.ndarray:
+    """The codes, once it is clear that none is missing."""
+    if (gaps := np.isnan(codes)).any():
+        row, at = np.argwhere(gaps)[0]
+        raise ValueError(f"column {encoder.used[at].name!r} has no value at position {row}")
+    return codes

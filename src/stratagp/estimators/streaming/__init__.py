@@ -1,0 +1,1 @@
+"""Regression in space and time on a stream of readings."""

@@ -1,0 +1,1 @@
+"""Models of fields in space and time."""
