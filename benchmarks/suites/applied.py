@@ -79,7 +79,7 @@ def trajectories(quick):
         for d in DENSITIES
     }
     found = on_one_core_each(cells)
-    for row, variant in itertools.product(rows, ["window", "mean", "median"]):
+    for row, variant in itertools.product(rows, ["window", "mean", "median", "deviation"]):
         scores = (map(_spread, np.transpose(found[*row, each][variant])) for each in DENSITIES)
         yield *map(str, row), variant, *map(" / ".join, scores)
 

@@ -32,13 +32,14 @@ def _separation(usual, odd):
 
 
 def modes(mode, window, density, seeds):
-    found = {"window": [], "mean": [], "median": [], "seconds": []}
+    found = {"window": [], "mean": [], "median": [], "deviation": [], "seconds": []}
     for seed in range(int(seeds)):
         train, *tests = _split(mode, seed)
         model = sg.AnomalyDetector(int(window), density=density, step=STEP, random_state=seed)
         found["seconds"].append(timed(model.fit, train)[1])
         windows = [model.score_windows(each) for each in tests]
         found["window"].append(_separation(*(each["score"] for each in windows)))
+        found["deviation"].append(_separation(*(model.score_tracks(e)["score"] for e in tests)))
         for name in ("mean", "median"):
             found[name].append(
                 _separation(*(e.groupby("track")["score"].agg(name) for e in windows))

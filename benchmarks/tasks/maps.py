@@ -94,13 +94,14 @@ def _temperatures():
     return table, stations, week.isin(rng.choice(week.max(), 21, replace=False))
 
 
+def _waves(table):
+    angle = 2 * np.pi * table["date"].dt.day_of_year.to_numpy()[:, None] / 365.25 * [1, 2]
+    return np.column_stack([np.ones(len(table)), np.sin(angle), np.cos(angle)])
+
+
 def _seasonal(table, weeks):
     """Two harmonics of the year for each station, held out or not, from the weeks that are kept."""
-    angle = 2 * np.pi * table["date"].dt.day_of_year.to_numpy()[:, None] / 365.25 * [1, 2]
-    waves, mean = (
-        np.column_stack([np.ones(len(table)), np.sin(angle), np.cos(angle)]),
-        np.empty(len(table)),
-    )
+    waves, mean = _waves(table), np.empty(len(table))
     for rows in table.groupby("station").indices.values():
         kept = rows[~weeks.to_numpy()[rows]]
         mean[rows] = waves[rows] @ np.linalg.lstsq(waves[kept], table["tmax"].to_numpy()[kept])[0]
@@ -115,20 +116,19 @@ def temperatures(model):
         return {name: [squares[rows].mean() ** 0.5, np.nan] for name, rows in parts.items()} | {
             "seconds": 0
         }
-    space, time = sg.kernels.Matern32(columns=WHERE[:2]), sg.kernels.Matern12(columns="date")
-    estimator = (
-        sg.GPRegressor(space * time, method="vecchia")
-        if model == "separable"
-        else sg.SpatioTemporalRegressor()
-    )
-    train = table[~stations & ~weeks]
+    kept, estimator, y = ~stations & ~weeks, sg.SpatioTemporalRegressor(), table["tmax"]
+    if model == "separable":  # on what is left by seasons that change linearly with the place
+        space, time = sg.kernels.Matern32(columns=WHERE[:2]), sg.kernels.Matern12(columns="date")
+        estimator, plane = (
+            sg.GPRegressor(space * time, method="vecchia"),
+            table[WHERE[:2]].assign(one=1),
+        )
+        terms = (_waves(table)[:, None] * plane.to_numpy()[..., None]).reshape(len(table), -1)
+        y = y - terms @ np.linalg.lstsq(terms[kept], y[kept])[0]
 
     def run():
-        estimator.fit(train[WHERE], train["tmax"])
-        return {
-            n: _scores(estimator.predict_dist(table[r][WHERE]), table[r]["tmax"])
-            for n, r in parts.items()
-        }
+        estimator.fit(table[kept][WHERE], y[kept])
+        return {n: _scores(estimator.predict_dist(table[r][WHERE]), y[r]) for n, r in parts.items()}
 
     scores, seconds = timed(run)
     return scores | {"seconds": seconds}

@@ -11,7 +11,7 @@ from stratagp.parameters import unwrap
 from stratagp.parts import Scales
 from stratagp.training import FitError, Minibatch, stochastic_quasi_newton
 
-RATES = {"adam": (0.003, 0.01, 0.03, 0.1), "quasi_newton": (0.3, 1.0)}
+RATES = {"adam": (0.003, 0.01, 0.03, 0.1), "quasi_newton": (0.3, 1.0, 2.0, 4.0)}
 STEPS = 300, 1000, 3000
 
 

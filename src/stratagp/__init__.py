@@ -62,6 +62,7 @@ _HOMES = {
     "StateSpaceGP": "estimators.dynamics.state_space_gp",
     "StateSpaceModel": "training.particles",
     "WishartProcess": "estimators.wishart_process",
+    "as_numbers": "estimators.coordinates",
     "checkpoint": "training.journal",
     "design": "decisions.experiments.designs",
     "emulate": "decisions.emulation.emulator",
@@ -142,6 +143,7 @@ if TYPE_CHECKING:
     from stratagp.applications.ranging.calibration import RangeCalibration as RangeCalibration
     from stratagp.applications.anomalies.detector import AnomalyDetector as AnomalyDetector
     from stratagp.applications.anomalies.threshold import ExtremeThreshold as ExtremeThreshold
+    from stratagp.estimators.coordinates import as_numbers as as_numbers
 
 
 def __getattr__(name: str) -> Any:

@@ -41,7 +41,7 @@ class GaussianProcess(distributions.Distribution):
             state-space form. Drawing and predicting always take cubic time.
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, Any]] = {}
     pytree_data_fields = ("kernel", "X", "noise_variance", "loc")
     pytree_aux_fields = ("method",)
     support = distributions.constraints.real_vector
@@ -64,9 +64,9 @@ class GaussianProcess(distributions.Distribution):
         if y.shape != self.event_shape:
             raise ValueError(f"y has shape {y.shape}, but X has {len(self.X)} rows")
         seen = ~jnp.isnan(y)
-        columns = jnp.where(seen, y, 0) - self.loc, seen.astype(float), self.noise_variance
-        model = _MODELS[method](self.kernel, means.Zero(), likelihoods.Gaussian(0.0))
-        return model, Data(self.X, *(each[:, None] for each in columns), (0,))  # type: ignore[call-arg]
+        residual, weights = jnp.where(seen, y, 0) - self.loc, seen.astype(float)
+        data = Data(self.X, residual[:, None], weights[:, None], self.noise_variance[:, None], (0,))
+        return _MODELS[method](self.kernel, means.Zero(), likelihoods.Gaussian(0.0)), data
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
         value = jnp.asarray(value, float)

@@ -89,6 +89,7 @@ def test_very_few_rows_give_wide_finite_intervals(rows, model):
     assert np.median(std) > 0.3 * np.std(y) and (std > 0).all()
 
 
+@pytest.mark.slow
 def test_fine_structure_in_a_long_series_is_not_taken_for_noise(rng):
     t = rng.uniform(0, 1, 2000)
     y = np.sin(2 * np.pi * 120 * t) + 0.2 * rng.normal(size=2000)

@@ -49,6 +49,7 @@ def test_draws_of_the_targets_belong_together_but_their_noise_does_not(model):
     assert np.corrcoef(model.sample_functions(12)([[100.0]])[:, 0].T)[0, 1] < -0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

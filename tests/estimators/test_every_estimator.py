@@ -33,6 +33,9 @@ def test_no_estimator_is_left_out():
     elsewhere = {sg.PowerCurve, sg.MRD, sg.DynamicalGPLVM, sg.NARX, sg.RecurrentGP, sg.StateSpaceGP}
     # These need levels, other models, or one column of times.
     elsewhere |= {sg.MultiFidelityRegressor, sg.LinkedEmulator, sg.StateSpaceDeepGP}
+    # And these take coordinates, tracks, ranges or scores.
+    elsewhere |= {sg.OperatorRegressor, sg.MagneticMap, sg.SpatioTemporalRegressor}
+    elsewhere |= {sg.AnomalyDetector, sg.RangeCalibration, sg.ExtremeThreshold}
     assert {*map(type, GENERAL + LATENT), *elsewhere} == concrete_subclasses(Estimator)
 
 

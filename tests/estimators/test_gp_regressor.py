@@ -26,6 +26,7 @@ def held(model):
     )
 
 
+@pytest.mark.slow
 def test_the_method_follows_the_size(monkeypatch):
     assert sg.GPRegressor().fit(X, y).method_ == "exact"
     monkeypatch.setattr(methods, "EXACT_ROWS", 100)
@@ -161,6 +162,7 @@ def test_the_sparse_fit_is_calibrated_on_collinear_data_with_hardly_any_noise(re
     assert scores["log_likelihood"] > 9 and scores["coverage"] > 0.93
 
 
+@pytest.mark.slow
 def test_depth_is_kept_for_a_step_and_its_mean_is_smooth():
     gains = []
     for X, y, X_test, y_test in map(step_function, range(3)):
@@ -172,6 +174,7 @@ def test_depth_is_kept_for_a_step_and_its_mean_is_smooth():
     assert np.mean(gains) > 0.5
 
 
+@pytest.mark.slow
 def test_one_layer_is_kept_where_depth_does_not_help():
     gapped = np.where(np.arange(300).reshape(150, 2) == 7, np.nan, X)
     model = sg.DeepGPRegressor(n_inducing=24, max_iter=1000).fit(gapped, y)

@@ -9,8 +9,9 @@ from sklearn.gaussian_process import kernels as reference
 from sklearn.metrics.pairwise import haversine_distances
 from sklearn.mixture import GaussianMixture
 
-from stratagp import kernels, layers
+from stratagp import kernels, layers, operators
 from stratagp.kernels.periodic import strongest_period
+from stratagp.models.fields.functionals import Functionals, Operated
 from stratagp.parameters import unwrap
 from stratagp.parts import Scales
 from tests.helpers import concrete_subclasses
@@ -121,6 +122,13 @@ def convolutional(a, b):
     return ARD @ np.exp(-squares / 8) @ ARD / 9
 
 
+def operated(a, b):
+    """The value (output 0) and the slope along the first column (output 1) of an RBF's function."""
+    gap, sign = (a - b)[0], b[2] - a[2]
+    return np.exp(-np.sum((a - b)[:2] ** 2) / 2) * (sign * gap if sign else 1 - a[2] * gap**2)
+
+
+SLOPES = Functionals.of([[operators.value], [operators.derivative(0)]], 2)
 VARYING = {"stretch": STRETCH, "anchors": np.zeros((1, 3)), "reach": np.ones(3)}
 
 CASES = [
@@ -149,6 +157,7 @@ CASES = [
     ),
     (kernels.Generative.of(MIXTURE, variance=50.0), Formula(generative)),
     (kernels.Coregional(kernels.RBF(), [[1.0], [-0.5]], [0.2, 0.3]), Formula(coregional)),
+    (Operated(kernels.RBF(), SLOPES), Formula(operated)),
     (kernels.Blend(ARD, 2.0, 3.0), 0.5 * reference.RBF(ARD) + 1.5 * reference.Matern(ARD, nu=2.5)),
     (kernels.Autoregressive((kernels.RBF(), kernels.RBF(2.0, 0.3)), -1.5), Formula(autoregressive)),
     (kernels.Fused(kernels.RBF(2.0), kernels.RBF(1.0, 0.3), slope=0.2, centre=0.5), Formula(fused)),
@@ -169,7 +178,7 @@ CASES = [
     (kernels.RBF(ARD) * kernels.Matern32(2.0), reference.RBF(ARD) * reference.Matern(2.0, nu=1.5)),
 ]
 WITHOUT_A_START = kernels.Chordal, kernels.Generative, kernels.Coregional, kernels.Autoregressive
-WITHOUT_A_START += kernels.GraphMatern, layers.Convolutional
+WITHOUT_A_START += kernels.GraphMatern, layers.Convolutional, Operated
 every_kernel = pytest.mark.parametrize(
     ("kernel", "expected"), CASES, ids=[type(kernel).__name__ for kernel, _ in CASES]
 )

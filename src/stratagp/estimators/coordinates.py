@@ -1,10 +1,13 @@
 """Tables whose columns are all coordinates: numbers or dates, with no categories."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from stratagp.estimators.encoding import Encoder, as_table, read_targets
+from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.tables import cells
 from stratagp.tables.names import find_columns
 
 
@@ -30,12 +33,23 @@ def as_columns(X: Any) -> Any:
     return X if hasattr(X, "columns") or np.ndim(X) != 1 else np.asarray(X)[:, None]
 
 
-def as_numbers(values: Any) -> np.ndarray:
-    """A sequence or a table, whose cells may be text, as floats with NaN where missing."""
+def as_numbers(values: Any, columns: Sequence[str] | None = None) -> np.ndarray:
+    """A sequence or a table as floats, with NaN where missing and dates as days since 1970.
+
+    Cells may be text, as `read_table` gives them. `columns` picks some by name, in any spelling.
+    """
     plain = type(values) is np.ndarray and values.dtype == float and values.ndim in (1, 2)
-    return (
-        values if plain and values.size and not np.isinf(values).any() else read_targets(values)[0]
+    if plain and values.size and not np.isinf(values).any():
+        return values
+    table = pd.DataFrame(as_table(as_columns(values)))
+    chosen = (
+        range(table.shape[1]) if columns is None else find_columns(columns, list(table.columns))
     )
+    found = [
+        (cells.days if cells.kind_of(column) == "date" else cells.numbers)(column)[0]
+        for column in (table.iloc[:, at] for at in chosen)
+    ]
+    return found[0] if np.ndim(values) == 1 else np.column_stack(found)
 
 
 def position_of(encoder: Encoder, column: str | int) -> int:

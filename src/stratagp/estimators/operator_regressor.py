@@ -138,7 +138,7 @@ class OperatorRegressor(StackedRegressor):
                 raise ValueError("give observed or constraint, not both")
             vectors = operators.solutions(self._equations(count, encoder), spread(X))
             return list(map(list, zip(*vectors, strict=True)))
-        given = operators.value if self.observed is None else self.observed
+        given: Any = operators.value if self.observed is None else self.observed
         given = given if isinstance(given, list | tuple) else [given]
         if len(given) != count:
             raise ValueError(
@@ -169,8 +169,10 @@ class OperatorRegressor(StackedRegressor):
         base = self.kernel or (Blend() if functionals.order <= Blend.derivatives else RBF())
         parts = Operated(base, functionals), OperatedMean(functionals), PerOutput(likelihood)
         rows = stack_rows(np.hstack([codes, widths[:, averaged]]), *columns)
-        settings = encoder.positions, self.n_inducing, self.max_iter, seed, progress
-        fit = self._fit_target(Problem(rows, *parts, *settings, dimensions=dimensions))
+        problem = Problem(
+            rows, *parts, encoder.positions, self.n_inducing, self.max_iter, seed, progress
+        )
+        fit = self._fit_target(replace(problem, dimensions=dimensions))
         if np.any(widths.max(axis=0) > 2 * widths.min(axis=0)):  # Narrow rows show fine detail.
             _check_reach(fit.posterior.kernel.base, widths, len(averaged))  # type: ignore[attr-defined]
         self.outputs_ = outputs

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Array
 from scipy.optimize import Bounds, minimize
 
-from stratagp.data import Data
 from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
 from stratagp.parameters import move, step_limits
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
@@ -25,7 +24,7 @@ def slope_of(loss: Loss, steps: Array, parameters: Any, data: Any) -> tuple[Arra
 loss_and_gradient = jax.jit(slope_of, static_argnums=0)
 
 
-def quasi_newton(loss: Loss, parameters: T, data: Data, **settings: Any) -> Trained[T]:
+def quasi_newton(loss: Loss, parameters: T, data: Any, **settings: Any) -> Trained[T]:
     """Minimise `loss(parameters, data, None)`. `settings` are those of `descend`, `rows` too."""
     with precision(), one_blas_thread:
         on_device = jax.device_put((parameters, data))

@@ -20,7 +20,7 @@ class QuasiNewtonState(NamedTuple):
     log_scale: Array  # ln γ
     spread: Array  # the mean squared change in the loss that a proposal brings
     caution: Array  # halved by each rejection
-    count: Array
+    taken: Array
 
 
 def direction(gradient: Array, S: Array, Y: Array, scale: Array, ridge: float) -> Array:
@@ -31,7 +31,7 @@ def direction(gradient: Array, S: Array, Y: Array, scale: Array, ridge: float) -
 
 
 @functools.cache  # One instance for equal settings, so that trainers share compilations.
-def stochastic_quasi_newton(memory: int = 10, ridge: float = 0.3, patience: float = 300) -> Any:
+def stochastic_quasi_newton(memory: int = 20, ridge: float = 1e-4, patience: float = 1e4) -> Any:
     """Directions that are whole steps: subtract them, or pass it to `Minibatch` with `rate=1`.
 
     Its `update` needs the batch's loss as `value` and `value_fn`, as optax's line searches do,
@@ -53,9 +53,15 @@ def stochastic_quasi_newton(memory: int = 10, ridge: float = 0.3, patience: floa
         return QuasiNewtonState(pairs, pairs, zero, zero, zero + 1, jnp.zeros((), jnp.int32))
 
     def update(
-        gradients: Any, state: QuasiNewtonState, params: Any, *, value: Any, value_fn: Any, **_: Any
+        gradients: Any,
+        state: QuasiNewtonState,
+        params: Any,
+        *,
+        value: Any,
+        value_fn: Any,
+        **others: Any,
     ) -> tuple[Any, QuasiNewtonState]:
-        (g, _), (x, unravel), count = ravel_pytree(gradients), ravel_pytree(params), state.count
+        (g, _), (x, unravel), count = ravel_pytree(gradients), ravel_pytree(params), state.taken
         first = jnp.log(0.1 / (jnp.linalg.norm(g) + _TINY))
         log_scale = jnp.where(count == 0, first, state.log_scale)
         step = direction(g, state.moves, state.changes, jnp.exp(log_scale), ridge)

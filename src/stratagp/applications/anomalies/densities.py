@@ -1,6 +1,7 @@
 """Densities of windows. Each gives ln p(x, class | context), or for LOF a score that stands in."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ from stratagp.training import Minibatch, Progress
 
 LAYERS, WIDTH = 4, 64
 _JITTER = 0.1  # added to the windows in training, in their own units
+_APART = 6.0  # between the centres of classes
 _PATIENCE, _MOST_ROUNDS = 3, 60
 _COMPONENTS, _NEIGHBOURS, _MOST_ROWS = 10, 20, 50_000
 
@@ -32,7 +34,7 @@ def _bijection(coupling: bool, size: int, context: int) -> Any:
     from flowjax import bijections
 
     # Bounded log scales, since neighbouring points are nearly equal and would draw them to zero.
-    scale = paramax.Parameterize(lambda raw: jnp.exp(2 * jnp.tanh(raw / 2)), jnp.zeros(()))
+    scale: Any = paramax.Parameterize(lambda raw: jnp.exp(2 * jnp.tanh(raw / 2)), jnp.zeros(()))
     affine = eqx.tree_at(lambda each: each.scale, bijections.Affine(), scale)
     shared: dict[str, Any] = {
         "transformer": affine,
@@ -87,9 +89,14 @@ class WindowFlow(eqx.Module):
             np.zeros((LAYERS, outputs, width)),
         )
         biases = rng.normal(size=(LAYERS, width)) / 2, np.zeros((LAYERS, outputs))
-        centres = rng.normal(size=(len(shares), size)) * (len(shares) > 1) * 3 / size**0.5
-        learned = jax.tree.map(lambda each: Parameter(each, unit=1.0), (weights, biases, centres))
-        return WindowFlow(*learned, np.log(shares), coupling)  # type: ignore[call-arg]
+        # Centres stay on a grid. Learned, they would draw together and tell no class apart.
+        axes = min(size, len(shares).bit_length())
+        grid = np.unravel_index(range(len(shares)), [math.ceil(len(shares) ** (1 / axes))] * axes)
+        centres = np.pad(
+            _APART * (np.transpose(grid) - shares @ np.transpose(grid)), [(0, 0), (0, size - axes)]
+        )
+        learned = jax.tree.map(lambda each: Parameter(each, unit=1.0), (weights, biases))
+        return WindowFlow(*learned, centres, np.log(shares), coupling)  # type: ignore[call-arg]
 
     @formula
     def log_joint(self, x: Any, context: Any) -> Array:
@@ -110,7 +117,7 @@ class WindowFlow(eqx.Module):
 @compiled
 def _loss(flow: WindowFlow, batch: Data, key: Array) -> Array:
     """A row's targets are its class, or −1 where that is unknown."""
-    size = unwrap(flow.centres).shape[1]
+    size = flow.centres.shape[1]
     rows = batch.X + _JITTER * jax.random.normal(key, batch.X.shape, jnp.float32)
     return -batch.weights[:, 0] @ _fits(flow.log_joint(rows[:, :size], rows[:, size:]), batch.y)
 

@@ -13,7 +13,7 @@ from stratagp.applications.anomalies import tracks
 from stratagp.applications.anomalies.densities import WindowMixture, WindowNeighbours, fit_flow
 from stratagp.applications.anomalies.threshold import ExtremeThreshold, check_risk
 from stratagp.applications.anomalies.tracks import Layout, Piece
-from stratagp.applications.anomalies.windows import Scaling, Windows, cut
+from stratagp.applications.anomalies.windows import Scaling, Windows, cut, usual_scores
 from stratagp.estimators.base import Estimator, check_count
 from stratagp.registry import register
 from stratagp.training import Progress
@@ -37,13 +37,16 @@ def _folds(windows: Windows, seed: int) -> np.ndarray:
 
 @register
 class AnomalyDetector(Estimator):
-    """Learns the density of short windows of ordinary data, and scores new ones by −ln of it.
+    """Learns the density of short windows of ordinary data.
+
+    A new window scores −ln of its density, less what is usual, for a trajectory at its pace.
 
     Args:
         window: Points in a window of a trajectory, or the rows of a series that foretell the next.
         density: The flows "maf" and "realnvp", a Gaussian "mixture", or "lof".
-        aggregate: How a track's windows give its score: "mean", "median" or "max".
-        kind: "trajectory", "series", or "auto": a trajectory where there are longitude and latitude.
+        aggregate: How a track's windows give its score: "mean", "median", "max", or
+            "deviation": how far their mean lies from an ordinary track's, on either side.
+        kind: "trajectory", "series", or "auto" for the first given longitude and latitude.
         track: The column that tells tracks apart. Default: one with a name such as "trajectory".
         time: The column of times. Default: one with a name such as "time", or one of dates.
         columns: The values. Default: longitude and latitude, or else all columns of numbers.
@@ -56,7 +59,7 @@ class AnomalyDetector(Estimator):
 
     choices: ClassVar = {
         "density": ("maf", "realnvp", *_PLAIN),
-        "aggregate": ("mean", "median", "max"),
+        "aggregate": ("deviation", "mean", "median", "max"),
         "kind": ("auto", "trajectory", "series"),
     }
 
@@ -65,7 +68,7 @@ class AnomalyDetector(Estimator):
         window: int = 10,
         *,
         density: str = "maf",
-        aggregate: str = "mean",
+        aggregate: str = "deviation",
         kind: str = "auto",
         track: str | int | None = None,
         time: str | int | None = None,
@@ -129,7 +132,10 @@ class AnomalyDetector(Estimator):
                 held, progress.stage = folds == fold, f"Learning density {fold + 1} of {FOLDS}"
                 members.append(self._member(x, context, classes, held, seed + fold, progress))
                 scores[held] = -special.logsumexp(members[-1].score(x[held], context[held]), axis=1)
+        self.usual_ = usual_scores(windows.paces, scores)
+        scores -= np.interp(windows.paces, *self.usual_)
         self.tail_ = ExtremeThreshold(self.risk).fit(scores)
+        self.usual_mean_ = float(pd.Series(scores).groupby(windows.tracks).mean().median())
         self.layout_, self.moving_, self.step_ = form
         self.scaling_, self.members_, self.classes_ = scaling, tuple(members), labels
         return self
@@ -164,7 +170,7 @@ class AnomalyDetector(Estimator):
     def _cut(
         self, X: Any, layout: Layout, moving: bool, step: float
     ) -> tuple[Windows, list[Piece], pd.Index, int]:
-        """The windows, the pieces that they come from, the tracks' names and the count of rows."""
+        """The windows, the pieces that they come from, the tracks' names, and the rows."""
         names, which, times, values = layout.read(X)
         resample = moving or self.step is not None
         each = tracks.each_track(which, times, values)
@@ -174,8 +180,8 @@ class AnomalyDetector(Estimator):
         )
         if points * self.window * values.shape[1] > tracks.MAX_NUMBERS:
             raise ValueError(
-                f"steps × window × columns is above the limit of {tracks.MAX_NUMBERS:,}; give fewer "
-                "tracks at a time, or a longer step"
+                f"steps × window × columns is above the limit of {tracks.MAX_NUMBERS:,}; give "
+                "fewer tracks at a time, or a longer step"
             )
         pieces = [
             piece
@@ -195,6 +201,7 @@ class AnomalyDetector(Estimator):
         inputs = self.scaling_(found[0])
         joint = np.array([member.score(*inputs) for member in self.members_])
         scores = -special.logsumexp(joint, axis=2).mean(axis=0)
+        scores -= np.interp(found[0].paces, *self.usual_)
         return scores, special.softmax(joint, axis=2).mean(axis=0), *found
 
     def _by_row(self, values: np.ndarray, pieces: list[Piece], rows: int) -> np.ndarray:
@@ -265,7 +272,9 @@ class AnomalyDetector(Estimator):
         counts = groups["alarm"].agg(windows="size", alarms="sum").reindex(names, fill_value=0)
         oddest = windows.loc[groups["score"].idxmax()].set_index("track")
         oddest = oddest[["start", "end", "score"]].rename(columns={"score": "peak"})
-        scores = groups["score"].agg(self.aggregate).reindex(names)
+        either_side = self.aggregate == "deviation"
+        scores = groups["score"].agg("mean" if either_side else self.aggregate).reindex(names)
+        scores = (scores - self.usual_mean_).abs() if either_side else scores
         return pd.concat([scores, counts, oddest.reindex(names)], axis=1)
 
     def summary(self) -> str:
@@ -273,8 +282,9 @@ class AnomalyDetector(Estimator):
         check_is_fitted(self)
         layout, names = self.layout_, [column.name for column in self.layout_.encoder.used]
         time = f"{names.pop()!r}" if layout.timed else "the order of the rows"
+        kind = "trajectory" if self.moving_ else "series"
         return (
-            f"AnomalyDetector of a {'trajectory' if self.moving_ else 'series'}, from {self.tail_.count_:,} windows\n"
+            f"AnomalyDetector of a {kind}, from {self.tail_.count_:,} windows\n"
             f"  Values:     {', '.join(names)}\n"
             f"  Tracks:     {'one' if layout.track is None else f'by {layout.track!r}'}\n"
             f"  Time:       {time}, in windows of {self.window} steps of {self.step_:g}\n"

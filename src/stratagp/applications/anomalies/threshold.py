@@ -77,6 +77,7 @@ class ExtremeThreshold(Estimator):
         self.tail_start_ = float(np.quantile(scores, 1 - share))
         excesses = scores[scores > self.tail_start_] - self.tail_start_
         self.count_, self.peaks_, self.alarms_, self.alarmed_ = len(scores), len(excesses), 0, False
+        self.fitted_count_ = len(scores)
         self.excesses_ = excesses[-_MOST_PEAKS:]
         self.exact_ = np.ones(len(self.excesses_), bool)
         self._refit()
@@ -128,7 +129,9 @@ class ExtremeThreshold(Estimator):
             # So an alarm counts as "at least the threshold", unless there are too many for chance.
             follows = alarms[at - 1] if at else self.alarmed_
             if alarm and (
-                follows or self.alarms_ > 3 + 2 * self.risk * self.count_ or not self.excess_
+                follows
+                or self.alarms_ > 1 + 2 * self.risk * (self.count_ - self.fitted_count_)
+                or not self.excess_
             ):
                 continue
             self.alarms_, self.peaks_ = self.alarms_ + int(alarm), self.peaks_ + 1
@@ -143,6 +146,7 @@ class ExtremeThreshold(Estimator):
         """What was fitted and what it learned, in words."""
         check_is_fitted(self)
         return (
-            f"ExtremeThreshold of {self.threshold_:.6g} for a risk of {self.risk:g}, from {self.count_:,} scores\n"
-            f"  Tail:       {self.peaks_:,} peaks, with shape {self.shape_:.3g} and scale {self.scale_:.3g}"
+            f"ExtremeThreshold for a risk of {self.risk:g}, from {self.count_:,} scores\n"
+            f"  Threshold:  {self.threshold_:.6g}\n"
+            f"  Tail:       {self.peaks_:,} peaks, shape {self.shape_:.3g}, scale {self.scale_:.3g}"
         )

@@ -19,6 +19,7 @@ class Windows(NamedTuple):
     starts: np.ndarray  # the first and the last time that each one judges
     ends: np.ndarray
     rows: np.ndarray  # the table's row at each one's end
+    paces: np.ndarray  # the root mean square of a trajectory's moves
 
 
 def _shapes(moves: np.ndarray, length: int) -> np.ndarray:
@@ -36,33 +37,38 @@ def cut(
 ) -> Windows:
     """Of a moving thing, the place and the moves of `length` points. Else a row after as many."""
     values, times = piece.values, piece.times
-    if moving:
-        starts, ends = times[: 1 - length], times[length - 1 :]
-        place = values[length // 2 :][: len(ends)].copy()
-        if layout.geographic:
-            middle = (layout.encoder.used[0].typical_code + 180) % 360 - 180
-            place[:, 0] = (place[:, 0] - middle + 180) % 360 - 180
-        x, context = (
-            np.hstack([place, _shapes(layout.moves(values), length - 1)]),
-            np.ones((len(ends), 1)),
-        )
-    else:
-        starts = ends = times[length:]
-        x, context = values[length:], runs(values[:-1], length)
-    if cycle:
-        angle = 2 * np.pi * ends[:, None] / cycle
-        clock = np.hstack([np.cos(angle), np.sin(angle)])
-        x, context = (
-            (np.hstack([x, clock]), context) if moving else (x, np.hstack([context, clock]))
-        )
+    ends = times[length - moving :]
+    angle = 2 * np.pi * ends[:, None] / (cycle or 1)
+    clock = np.hstack([np.cos(angle), np.sin(angle)])[:, : 2 * bool(cycle)]
     rows = piece.rows[np.searchsorted(piece.row_times, ends).clip(max=len(piece.rows) - 1)]
-    return Windows(
-        x,
-        context,
-        np.full(len(x), track),
-        starts,
-        ends,
+    rows, tracks = (
         piece.rows[length:] if times is piece.row_times else rows,
+        np.full(len(ends), track),
+    )
+    if not moving:
+        context = np.hstack([runs(values[:-1], length), clock])
+        return Windows(values[length:], context, tracks, ends, ends, rows, 0 * ends)
+    place, moves = values[length // 2 :][: len(ends)].copy(), layout.moves(values)
+    if layout.geographic:
+        place[:, 0] = (place[:, 0] - layout.encoder.used[0].typical_code + 180) % 360 - 180
+    x, paces = (
+        np.hstack([place, _shapes(moves, length - 1), clock]),
+        np.sqrt(runs(moves**2, length - 1).mean(axis=1)),
+    )
+    return Windows(x, np.ones((len(x), 1)), tracks, times[: len(x)], ends, rows, paces)
+
+
+def usual_scores(paces: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Paces, and what an ordinary window scores at each, as two rows.
+
+    Slow windows crowd into a small volume, so by density alone a crawl is never odd. The fastest
+    fifth gets no allowance of its own, which would excuse a wild move.
+    """
+    if not paces.any():
+        return np.array([[0.0], [np.median(scores)]])
+    tenths = np.array_split(np.argsort(paces, kind="stable"), 10)[:8]
+    return np.maximum.accumulate(
+        [[np.median(each[rows]) for rows in tenths] for each in (paces, scores)], axis=1
     )
 
 

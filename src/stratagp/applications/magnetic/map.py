@@ -108,7 +108,8 @@ class MagneticMap(RegressorMixin, Estimator):
         if beyond.any() or self.count_ + len(new) >= _GROWTH * self.learned_:
             # Room on the side that was left keeps a steady walk from forcing a fit at every step.
             room = beyond * np.ptp(self.box_, axis=0) * np.array([[-0.25], [0.25]])
-            self._survey(*np.hsplit(np.vstack([*self.rows_, new]), [width]), room)
+            rows = np.vstack([*self.rows_, new])
+            self._survey(rows[:, :width], rows[:, width:], room)
             return self.survey_
         self.survey_ = found.extended(X[:, :axes], new[:, width:], self.rows_[-1][-1, :axes])
         self.waiting_ = []
@@ -207,7 +208,7 @@ class MagneticMap(RegressorMixin, Estimator):
         std[:, :axes] = filtered.std[last, :axes]
         return Filtered(mean, std, filtered.log_likelihood, filtered.effective[last])
 
-    def _tabulated(self) -> tuple[np.ndarray, ...]:
+    def _tabulated(self) -> tuple[Any, Any, Any, Any]:
         """A reading's mean and std on a grid with eight points a wave; its corner and spacing."""
         model = self.survey_.posterior.model
         counts = 4 * model.basis.orders.max(axis=0)
@@ -215,8 +216,8 @@ class MagneticMap(RegressorMixin, Estimator):
         spacing = model.basis.length / (counts - 1)
         X = model.basis.low + np.indices(counts).reshape(len(counts), -1).T * spacing
         mean, std = self._at(X, "field"), np.sqrt(self._at(X, "variance") + self.survey_.noise)
-        grids = (each.T.reshape(-1, *counts) for each in (mean + self.survey_.level, std))
-        return *grids, model.basis.low, spacing
+        mean, std = (each.T.reshape(-1, *counts) for each in (mean + self.survey_.level, std))
+        return mean, std, model.basis.low, spacing
 
     def summary(self) -> str:
         """What was fitted and what it learned, in words."""
@@ -224,11 +225,13 @@ class MagneticMap(RegressorMixin, Estimator):
         model, names = found.posterior.model, self.target_names_
         noise = (f"{name} {each:.3g}" for name, each in zip(names, found.noise**0.5, strict=True))
         lines = [
-            f"MagneticMap from {self.count_:,} readings, on {len(model.basis.orders):,} basis functions",
+            f"MagneticMap from {self.count_:,} readings",
+            f"  Basis:      {len(model.basis.orders):,} functions",
             f"  Field:      std {model.variance**0.5:.3g}, lengthscale {model.lengthscale:.3g}, "
             f"smoothness {model.smoothness:.2g}",
             f"  Errors:     std {', '.join(noise)}",
-            f"  Offsets:    {show(model.wander / (1 + model.wander))} of their variance, lasting {show(model.memory)} of path",
+            f"  Offsets:    {show(model.wander / (1 + model.wander))} of their variance, "
+            f"lasting {show(model.memory)} of path",
         ]
         if model.has_normal:
             lines.append(f"  Coupling:   {np.tanh(model.coupling):+.2f} across the plane")

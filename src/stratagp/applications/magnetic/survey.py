@@ -20,7 +20,7 @@ from stratagp.training import Progress, quasi_newton
 
 _FIRST_BASIS, _FIRST_ROWS = 256, 1024
 _SIZES = {2: (256, 512, 768), 3: (256, 512, 1024, 2048)}  # of the basis, by dimensions
-_MARGIN, _FINEST = 1.5, 5.0  # in lengthscales, and in radians for each
+_MARGIN, _FINEST = 2.5, 5.0  # in lengthscales, and in radians for each
 _WANDER = 30.0  # Real offsets also jump, and a smoother model would put the jumps in the map.
 _STRETCHES = 5  # in half of the basis's shortest wave
 
@@ -108,7 +108,9 @@ def _roughly(X: np.ndarray, y: np.ndarray, **settings: Any) -> PotentialGP:
     """Every parameter, from a coarse basis and a few rows."""
     if not (extent := float(np.ptp(X, axis=0).max())):
         raise ValueError("a map needs readings from at least two different positions")
-    basis = lowest_modes(X.min(axis=0) - extent / 5, X.max(axis=0) + extent / 5, _FIRST_BASIS)
+    basis = lowest_modes(
+        np.array([X.min(axis=0) - extent / 5, X.max(axis=0) + extent / 5]), _FIRST_BASIS
+    )
     rows = averaged(X, y, stretch_of(basis))
     every = math.ceil(len(rows.X) / _FIRST_ROWS)
     steps = np.diff(np.cumsum(rows.steps)[::every], prepend=0)
@@ -121,10 +123,10 @@ def _roughly(X: np.ndarray, y: np.ndarray, **settings: Any) -> PotentialGP:
 def _fitting_basis(box: np.ndarray, lengthscale: float, most: int) -> HilbertBasis:
     """The smallest usual size that holds the field's detail, or more than `most` functions."""
     sizes = _SIZES[box.shape[1]]
-    modes = lowest_modes(*box, sizes[-1])
+    modes = lowest_modes(box, sizes[-1])
     waves = math.pi * np.linalg.norm(modes.orders / modes.length, axis=1)
     needed = min(np.sum(waves * lengthscale < _FINEST), most)
-    return lowest_modes(*box, next(size for size in sizes if size >= needed))
+    return lowest_modes(box, next(size for size in sizes if size >= needed))
 
 
 def survey(
@@ -136,10 +138,11 @@ def survey(
     lengthscale = float(unwrap(model).lengthscale)
     wider = box + _MARGIN * lengthscale * np.array([[-1], [1]])
     basis = (
-        lowest_modes(*wider, n_basis) if n_basis else _fitting_basis(wider, lengthscale, 4 * y.size)
+        lowest_modes(wider, n_basis) if n_basis else _fitting_basis(wider, lengthscale, 4 * y.size)
     )
     model = replace(model, basis=basis, wander=fix(model.wander), memory=fix(model.memory))
-    offset, sums = model.before_any(), (0.0, 0.0, 0.0)
+    sums: Any = 0.0, 0.0, 0.0
+    offset = model.before_any()
     for chunk in chunks(averaged(X, y, stretch_of(basis)), 512):
         offset, more = model.sums(chunk, offset)
         sums = jax.tree.map(np.add, sums, to_numpy(more))

@@ -22,7 +22,7 @@ RIVAL = 0.01  # the probability from which a second mode is reported
 
 
 def _starts(scene: Scene) -> np.ndarray:
-    """(fixes, 2, dimensions): linear least squares along the anchors' plane, and a height each way."""
+    """(fixes, 2, dimensions): linear least squares in the anchors' plane, ± a height."""
     share = scene.seen / scene.seen.sum(axis=1, keepdims=True).clip(1)
     centre = share @ scene.anchors
     offsets = scene.anchors - centre[:, None]
@@ -37,7 +37,6 @@ def _starts(scene: Scene) -> np.ndarray:
     )
     height = np.sqrt(np.abs(excess.sum(axis=1) - np.sum(along[:, 1:] ** 2, axis=1)))
     both = np.stack([along, along], axis=1)
-    # Where the anchors leave their plane, the linear solution is as good a start as its side has.
     side = np.where(along[:, 0] < 0, -1, 1)
     both[:, :, 0] = side[:, None] * height[:, None] * [1, -1]
     return centre[:, None] + both @ axes.mT

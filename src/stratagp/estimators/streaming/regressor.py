@@ -145,10 +145,11 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         """What was fitted and what it learned, in words."""
         surface, time = self._current(), self.encoder_.used[self.order_[-1]]
         weights, unit = surface.solution.weights, " days" * (time.kind == "date")
+        name, allowed = self.target_names_[0], weights[: surface.cosines].size
         return (
-            f"SpatioTemporalRegressor for {self.target_names_[0]!r}, from {self.count_:,} readings\n"
+            f"SpatioTemporalRegressor for {name!r}, from {self.count_:,} readings\n"
             f"  Space:      {' × '.join(map(str, surface.splines.counts))} splines\n"
             f"  Time:       {time.name!r} in cells of {surface.step:.4g}{unit}\n"
-            f"  Weights:    {np.count_nonzero(weights):,} of {weights[: surface.cosines].size:,} in use\n"
+            f"  Weights:    {np.count_nonzero(weights):,} of {allowed:,} in use\n"
             f"  Noise:      std {surface.noise**0.5:.4g}"
         )

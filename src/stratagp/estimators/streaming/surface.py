@@ -36,7 +36,7 @@ class Surface:
         )
         self.splines, self.step, self.level = cells.splines, cells.step, cells.level
         self.origin = cells.origin + (used[0] - before + 0.5) * cells.step
-        self.seen, count = self.squares.any(axis=(1, 2)), self.squares.sum()
+        self.seen, count = np.asarray(self.squares.any(axis=(1, 2))), self.squares.sum()
         self.variance = self.totals.sum() / count - (self.products.sum() / count) ** 2
         self.variance = max(self.variance, (1e-9 * (abs(self.level) or 1)) ** 2)
         weights = count / _ROWS_A_WEIGHT * len(self.seen) / span
@@ -51,7 +51,7 @@ class Surface:
 
     def _hidden(self) -> np.ndarray:
         """Gaps of many lengths, and the last tenth, among the cells that have readings."""
-        cells, hidden, at = np.flatnonzero(self.seen), np.zeros(len(self.seen), bool), 2
+        cells, hidden, at = np.flatnonzero(self.seen), np.zeros_like(self.seen), 2
         for gap in np.resize(_GAPS, len(cells)):
             gap = min(gap, len(cells) // 16 + 1)
             hidden[cells[at : at + gap]] = True

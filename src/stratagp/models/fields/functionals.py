@@ -67,7 +67,8 @@ class Functionals(eqx.Module):
                     factors[potential, output], directions[potential, output] = product
         if not terms:
             raise ValueError("every operator is zero")
-        return Functionals(*zip(*terms.values(), strict=True), tuple(map(int, averaged)))  # type: ignore[arg-type]
+        all_factors, all_directions = zip(*terms.values(), strict=True)
+        return Functionals(all_factors, all_directions, tuple(map(int, averaged)))
 
     @property
     def width(self) -> int:

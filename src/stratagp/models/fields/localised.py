@@ -5,8 +5,8 @@ own. Fitting the weights' prior variances to the data's covariance comes down to
 
     ‖y − Φw‖ + Σ √(Γ_jj / n) |w_j|,    Γ = ΦᵀΦ,
 
-which has no constant to tune. Time is cut into equal cells. Γ is then block diagonal over cells, and
-the penalty separates over cosines, so ADMM goes back and forth between the two by a cosine transform.
+which has no constant to tune. Time is cut into equal cells. Γ is then block diagonal over cells,
+and the penalty separates over cosines, so ADMM alternates between the two by a cosine transform.
 """
 
 import math

@@ -15,6 +15,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import gammaln
 from jaxtyping import Array
 
 from stratagp.layers import HilbertBasis
@@ -26,14 +27,14 @@ from stratagp.registry import register
 _BACKGROUND = 100.0  # the prior variance of the constant field, in variances of the rest
 
 
-def lowest_modes(low: np.ndarray, high: np.ndarray, count: int) -> HilbertBasis:
+def lowest_modes(box: np.ndarray, count: int) -> HilbertBasis:
     """The `count` products of sines in a box that have the lowest frequencies."""
-    length, most = high - low, 1.0
+    length, most = box[1] - box[0], 1.0
     while np.prod(tops := np.ceil(most * length / length.max()).astype(int)) < 4 * count:
         most *= 1.25
     orders = np.indices(tops).reshape(len(tops), -1).T + 1.0
     orders = orders[np.argsort(np.linalg.norm(orders / length, axis=1), kind="stable")[:count]]
-    return HilbertBasis(low, length, orders, 16 * math.ceil(orders.max() / 16))
+    return HilbertBasis(box[0], length, orders, 16 * math.ceil(orders.max() / 16))
 
 
 class Readings(NamedTuple):
@@ -85,12 +86,13 @@ class PotentialGP(eqx.Module):
     def _amplitudes(self) -> Array:
         """(components, potentials, features): each weight is a sum of these times N(0, 1)."""
         count, inputs, waves = len(self.noise), len(self.basis.low), self._waves
-        falling = jnp.log1p((waves * self.lengthscale) ** 2 / (2 * self.smoothness))
-        log_shares = jax.nn.log_softmax(
-            2 * jnp.log(waves) - (self.smoothness + inputs / 2 + 1) * falling
+        # Matérn's spectral density, for a potential one order smoother than its field.
+        nu, rate = self.smoothness + 1, 2 * self.smoothness / self.lengthscale**2
+        log_density = (
+            gammaln(nu + inputs / 2) - gammaln(nu) + inputs / 2 * jnp.log(4 * math.pi / rate)
         )
-        total = self.variance * inputs * jnp.prod(self.basis.length)
-        std = jnp.sqrt(total) * jnp.exp(log_shares / 2) / waves
+        log_density -= (nu + inputs / 2) * jnp.log1p(waves**2 / rate)
+        std = jnp.sqrt(self.variance) * self.lengthscale * jnp.exp(log_density / 2)
         mixing = jnp.eye(1, 1 + self.has_normal).repeat(count, axis=0)
         if self.has_normal:
             normal = jnp.stack([jnp.tanh(self.coupling), 1 / jnp.cosh(self.coupling)])
@@ -111,7 +113,7 @@ class PotentialGP(eqx.Module):
         return Offset(jnp.zeros((count, count + len(self.basis.orders) + 1)), self.wander)
 
     def _innovations(self, rows: Readings, offset: Offset) -> tuple[Offset, tuple[Array, Array]]:
-        """[φ; y] less what earlier rows foretell of its error, so that the errors left are white."""
+        """[φ; y] less what earlier rows foretell of its error, which leaves the errors white."""
 
         def advance(offset: Offset, row: Any) -> Any:
             values, weights, kept = row
