@@ -13,7 +13,7 @@ from stratagp.applications.anomalies import tracks
 from stratagp.applications.anomalies.densities import WindowMixture, WindowNeighbours, fit_flow
 from stratagp.applications.anomalies.threshold import ExtremeThreshold, check_risk
 from stratagp.applications.anomalies.tracks import Layout, Piece
-from stratagp.applications.anomalies.windows import Scaling, Windows, cut, usual_scores
+from stratagp.applications.anomalies.windows import Scaling, Windows, above_usual, cut, usual_scores
 from stratagp.estimators.base import Estimator, check_count
 from stratagp.registry import register
 from stratagp.training import Progress
@@ -133,7 +133,7 @@ class AnomalyDetector(Estimator):
                 members.append(self._member(x, context, classes, held, seed + fold, progress))
                 scores[held] = -special.logsumexp(members[-1].score(x[held], context[held]), axis=1)
         self.usual_ = usual_scores(windows.paces, scores)
-        scores -= np.interp(windows.paces, *self.usual_)
+        scores = above_usual(scores, windows.paces, self.usual_)
         self.tail_ = ExtremeThreshold(self.risk).fit(scores)
         self.usual_mean_ = float(pd.Series(scores).groupby(windows.tracks).mean().median())
         self.layout_, self.moving_, self.step_ = form
@@ -201,7 +201,7 @@ class AnomalyDetector(Estimator):
         inputs = self.scaling_(found[0])
         joint = np.array([member.score(*inputs) for member in self.members_])
         scores = -special.logsumexp(joint, axis=2).mean(axis=0)
-        scores -= np.interp(found[0].paces, *self.usual_)
+        scores = above_usual(scores, found[0].paces, self.usual_)
         return scores, special.softmax(joint, axis=2).mean(axis=0), *found
 
     def _by_row(self, values: np.ndarray, pieces: list[Piece], rows: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from stratagp.parts import spread
 from stratagp.registry import register
 
 _REACH = 4.0  # in usual spreads; a value further out is drawn in like a logarithm
+_MANY_NATS = 30.0
 
 
 class Windows(NamedTuple):
@@ -72,13 +73,18 @@ def usual_scores(paces: np.ndarray, scores: np.ndarray) -> np.ndarray:
     )
 
 
+def above_usual(scores: np.ndarray, paces: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Far from its data a flow can give millions of nats, which would swamp any mean."""
+    return _drawn_in(scores - np.interp(paces, *usual), _MANY_NATS)
+
+
 def _centre_and_spread(values: np.ndarray) -> np.ndarray:
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], axis=0)
     return np.array([middle, np.where(high > low, (high - low) / 2.56, spread(values))])
 
 
-def _drawn_in(values: np.ndarray) -> np.ndarray:
-    return _REACH * np.arcsinh(values / _REACH)
+def _drawn_in(values: np.ndarray, reach: float = _REACH) -> np.ndarray:
+    return reach * np.arcsinh(values / reach)
 
 
 @register
