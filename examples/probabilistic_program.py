@@ -21,7 +21,7 @@ if options.file:
     t, y = rows[~np.isnan(rows).any(axis=1)].T
 else:
     t = np.linspace(0, 10, 60)
-    y = np.sin(t) + 2 * (t > 6.3) + 0.15 * rng.normal(size=60)
+    y = np.sin(t) + 2 / (1 + np.exp(20 * (6.3 - t))) + 0.15 * rng.normal(size=60)
 span, spread, grid = np.ptp(t), y.std(), np.linspace(t.min(), t.max(), 100)
 
 

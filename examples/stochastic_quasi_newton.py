@@ -32,7 +32,7 @@ def loss(weights, batch, key):
 
 
 trainers = {
-    "quasi-Newton": Minibatch(rate=1, optimiser=stochastic_quasi_newton()),
+    "quasi-Newton": Minibatch(rate=0.3, optimiser=stochastic_quasi_newton()),
     "Adam": Minibatch(),
 }
 start = sg.Parameter(np.zeros(data.X.shape[1]), unit=1.0)

@@ -44,7 +44,9 @@ figure.colorbar(
 left.plot(*np.unique(X[:, :2], axis=0).T, "w.", *station, "r*")
 left.set(title="The latest field", xlabel=options.columns[0], ylabel=options.columns[1])
 last = np.flatnonzero(held)[-100:]
-sg.plots.band(X[last, 2] - X[-1, 2], model.predict_dist(X[last]), ax=right, label="95% interval")
+sg.plots.band(
+    X[last, 2] - X[-1, 2], model.predict_dist(X[last]), ax=right, label="mean, with 95% interval"
+)
 right.plot(X[last, 2] - X[-1, 2], y[last], "k.", markersize=4, label="readings")
 right.set(title="The station left out", xlabel="time before the latest reading")
 right.legend(frameon=False)

@@ -20,6 +20,10 @@ PAGES = (
     "dynamics",
     "optimisation",
     "emulation",
+    "fields",
+    "positions",
+    "anomalies",
+    "programs",
     "extending",
 )
 pytestmark = pytest.mark.slow

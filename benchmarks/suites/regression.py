@@ -134,3 +134,9 @@ def gpu(quick):
     yield "Wishart", f"{found['seconds'][0]:.1f}", "", f"{found['wishart']:.3f}"
     found = cell("stratagp", "predict_memory", "default", 10**6, platform="cuda")
     yield "a million predictions", f"{found['seconds']:.1f}", "", ""
+    found = cell("stratagp", "maps.magnetic_speed", 40_000, platform="cuda")
+    yield "magnetic map", f"{found['cold']:.1f}", f"{found['warm']:.1f}", ""
+    found = cell("stratagp", "ranging.uwb", "laplace", platform="cuda")
+    yield "1,000 fixes", "", f"{1000 / found['rate']:.4f}", f"{found['median']:.4f}"
+    found = cell("stratagp", "anomalies.modes", "car", 10, "maf", 2, platform="cuda")
+    yield "anomaly detector", *(f"{each:.1f}" for each in found["seconds"]), ""

@@ -24,9 +24,7 @@ def field_map(
     ax, names = axes(ax), list(model.target_names_)
     if component is not None and component not in names:
         raise ValueError(f"component must be one of {names}, not {component!r}")
-    low, high = (box := model.box_[:, :2]) + 0.15 * np.ptp(box, axis=0).max() * np.array(
-        [[-1], [1]]
-    )
+    low, high = (box := model.box_[:, :2]) + 0.3 * np.ptp(box, axis=0).max() * np.array([[-1], [1]])
     grid = np.stack(np.meshgrid(*np.linspace(low, high, 120).T), axis=-1).reshape(-1, 2)
     if model.n_features_in_ == 3:
         level = np.median(model.rows[:, 2]) if height is None else height
@@ -87,8 +85,8 @@ def tracks(detector: Any, X: Any, *, ax: Axes | None = None) -> Axes:
         )
     pairs = np.vstack([np.column_stack([r[:-1], r[1:]]) for r in each_track(which, times, values)])
     pairs = pairs[np.argsort(np.nan_to_num(scores[pairs[:, 1]], nan=-np.inf))]
-    colours = colormaps["YlOrRd"].with_extremes(bad="lightgrey", under="darkgrey")
-    lowest = min(np.nanquantile(scores, 0.6), detector.tail_.tail_start_)
+    colours = colormaps["autumn_r"].with_extremes(bad="whitesmoke", under="darkgrey")
+    lowest = min(np.nanquantile(scores, 0.85), detector.tail_.tail_start_)
     lines = LineCollection(
         points[pairs], array=scores[pairs[:, 1]], cmap=colours, clim=(lowest, np.nanmax(scores))
     )

@@ -32,7 +32,7 @@ def direction(gradient: Array, S: Array, Y: Array, scale: Array, ridge: float) -
 
 @functools.cache  # One instance for equal settings, so that trainers share compilations.
 def stochastic_quasi_newton(memory: int = 20, ridge: float = 1e-4, patience: float = 1e4) -> Any:
-    """Directions that are whole steps: subtract them, or pass it to `Minibatch` with `rate=1`.
+    """Directions that are whole steps: subtract them, or pass it to `Minibatch` with `rate=0.3`.
 
     Its `update` needs the batch's loss as `value` and `value_fn`, as optax's line searches do,
     and calls that once more. A rejected proposal gives a step of zero.
