@@ -33,6 +33,13 @@ print("clean")
     assert run(code).stdout.strip() == "clean"
 
 
+def test_small_work_is_compiled_the_quick_way_also_inside_a_users_jit(float64):
+    kernel, X = sg.kernels.RBF(1.0, 1.0), np.arange(3.0)[:, None]
+    expected = np.exp(-((X - X.T) ** 2) / 2)
+    np.testing.assert_allclose(kernel.gram(X), expected)
+    np.testing.assert_allclose(jax.jit(lambda a: a * kernel.gram(X))(2.0), 2 * expected)
+
+
 def test_core_refuses_float32_unless_asked():
     kernel, X = sg.kernels.RBF(1.0, 1.0), np.ones((2, 1))
     assert kernel.gram(X).dtype == np.float64

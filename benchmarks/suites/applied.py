@@ -44,7 +44,7 @@ def temperatures(quick):
     models = ["seasonal", "streaming", *["separable"] * (not quick)]
     for model, found in on_one_core_each({m: ("maps.temperatures", m) for m in models}).items():
         scores = ("{:.2f} ({:.0%})".format(*found[name]) for name in ("stations", "weeks", "both"))
-        yield model, *scores, f"{found['seconds']:.0f}"
+        yield model, *(each.replace(" (nan%)", "") for each in scores), f"{found['seconds']:.0f}"
 
 
 def stream(quick):
@@ -59,10 +59,8 @@ def ranging(quick):
     yield "Method", "Median error", "90th percentile", "Coverage", "Fixes a second"
     for method in ["least_squares", "laplace", *["posterior"] * (not quick)]:
         found = cell("stratagp", "ranging.uwb", method)
-        yield (
-            method,
-            *"{median:.4f} {ninety:.3f} {coverage:.1%} {rate:,.0f}".format(**found).split(),
-        )
+        scores = "{median:.4f} {ninety:.3f} {coverage:.1%} {rate:,.0f}".format(**found)
+        yield method, *scores.replace("nan%", "–").split()
 
 
 def trajectories(quick):

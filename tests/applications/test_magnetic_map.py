@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +45,19 @@ def test_the_basis_gives_the_exact_curl_free_process_under_wandering_errors(rng)
         parts = parts.extend(Readings(*(each[half] for each in rows)))
     np.testing.assert_allclose(parts.mean, whole.mean, atol=1e-8)
     np.testing.assert_allclose(parts.covariance, whole.covariance, atol=1e-8)
+
+
+def test_the_evidence_with_a_normal_component_equals_the_dense_one(rng, float64):
+    X, y, noise = rng.uniform(-1, 1, (5, 2)), rng.normal(size=(5, 3)), np.array([0.1, 0.2, 0.3])
+    basis = lowest_modes(np.array([[-3.0, -3], [3, 3]]), 20)
+    model = PotentialGP(basis, 0.8, 2.0, 2.5, 1.3, -0.7, noise, np.zeros(3), np.ones(3))
+    values, slopes = basis.with_slopes(X)
+    np.testing.assert_allclose(values, jax.vmap(basis)(X), atol=1e-12)
+    np.testing.assert_allclose(slopes, jax.vmap(jax.jacfwd(basis), out_axes=1)(X).T, atol=1e-12)
+    H = np.einsum("cnj,cpj->ncpj", model._features(X), model._amplitudes()).reshape(15, -1)
+    dense = stats.multivariate_normal(cov=H @ H.T + np.diag(np.tile(noise, 5)))
+    sums = model.sums(Readings(X, y, np.ones((5, 3)), np.ones(5)), model.before_any())[1]
+    np.testing.assert_allclose(model.objective(sums), dense.logpdf(y.ravel()))
 
 
 @pytest.fixture(scope="module")

@@ -28,6 +28,10 @@ PAIRS = {
         lambda K, z, R: linalg.log_det_and_quadratic(K, z),
         lambda K, z, R: (jnp.linalg.slogdet(K)[1], jnp.sum(z * jnp.linalg.solve(K, z))),
     ),
+    "log_det_and_inverse": (
+        lambda K, z, R: linalg.log_det_and_inverse(K),
+        lambda K, z, R: (jnp.linalg.slogdet(K)[1], jnp.linalg.inv(K)),
+    ),
     "unwhiten": (linalg.unwhiten, plain_unwhiten),
     "column_quadratics": (
         lambda K, z, R: linalg.column_quadratics(K, z),

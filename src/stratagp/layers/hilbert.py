@@ -61,6 +61,18 @@ class HilbertBasis(eqx.Module):
         orders = self.orders.T.round().astype(int)
         return math.prod(row[order - 1] for row, order in zip(table, orders, strict=True))  # type: ignore[return-value]
 
+    def with_slopes(self, X: Array) -> tuple[Array, Array]:
+        """The functions as (rows, functions), and their slopes as (inputs, rows, functions)."""
+        share, length = ((X - self.low) / self.length).T[..., None], self.length[:, None, None]
+        orders = np.arange(1, self.highest + 1)
+        angles, inside = math.pi * share.clip(0, 1) * orders, (share >= 0) & (share <= 1)
+        # A product with zeros and ones looks up many rows several times faster than indexing.
+        lookup = jnp.sqrt(2 / length) * (orders[:, None] == self.orders.T.round()[:, None])
+        sines = jnp.sin(angles) @ lookup
+        slopes = (inside * jnp.cos(angles) * orders * math.pi / length) @ lookup
+        others = [math.prod([*sines[:at], *sines[at + 1 :]]) for at in range(len(sines))]
+        return sines[0] * others[0], slopes * jnp.stack(others)
+
     def variances(self, lengthscale: np.ndarray, variance: float) -> np.ndarray:
         """Of the weights: the kernel's spectral density at each function's frequency."""
         scaled = math.pi * self.orders / self.length * lengthscale

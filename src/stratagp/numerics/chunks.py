@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from stratagp.numerics.scope import workload
+
 
 def padded_size(rows: int) -> int:
     """The next of eight sizes an octave, at least 32 apart."""
@@ -37,7 +39,8 @@ def map_rows(
     rows = len(arrays[0])
     size, results = size or chunk_size(rows, numbers_a_row), None
     for start in range(0, rows, size):
-        chunk = function(*(pad_rows(array[start : start + size], size) for array in arrays))
+        with workload(-(-rows // size)):
+            chunk = function(*(pad_rows(array[start : start + size], size) for array in arrays))
         if results is None:
             results = jax.tree.map(lambda part: np.empty((rows, *part.shape[1:])), chunk)
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(chunk), strict=True):
@@ -54,7 +57,8 @@ def scan_rows(function: Callable[..., Any], carry: Any, *arrays: np.ndarray, siz
     rows, parts = len(arrays[0]), []
     for start in range(0, rows, size):
         chunks = (pad_rows(array[start : start + size], size) for array in arrays)
-        carry, part = function(carry, np.arange(size) < rows - start, *chunks)
+        with workload(-(-rows // size)):
+            carry, part = function(carry, np.arange(size) < rows - start, *chunks)
         parts.append(part)
     return carry, jax.tree.map(lambda *each: np.concatenate(each)[:rows], *parts)
 

@@ -89,6 +89,18 @@ def _log_det_and_quadratic_jvp(
     return values, (jnp.sum((W.T @ W) * dB), jnp.sum(alpha * (2 * dz - dB @ alpha)))
 
 
+@jax.custom_jvp
+def log_det_and_inverse(B: Square) -> tuple[Array, Square]:
+    W = inverse_root(B)
+    return -2 * jnp.sum(jnp.log(jnp.diagonal(W))), W.T @ W
+
+
+@log_det_and_inverse.defjvp
+def _log_det_and_inverse_jvp(primals: tuple[Square], tangents: tuple[Square]) -> Any:
+    (log_det, C), (dB,) = log_det_and_inverse(*primals), tangents
+    return (log_det, C), (jnp.sum(C * dB), -C @ dB @ C)
+
+
 def in_turn(function: F) -> F:
     """Under `vmap` on a CPU, a loop: two batched LAPACK calls at once can deadlock XLA."""
 

@@ -1,4 +1,4 @@
-"""Settings that hold for the length of a call: floating-point precision and BLAS threads."""
+"""Settings that hold for the length of a call: precision, how to compile, and BLAS threads."""
 
 import functools
 import threading
@@ -10,12 +10,15 @@ from typing import Any, Literal, TypeVar, cast
 import jax
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS whose threads are limited below)
+from jax.extend.core import get_opaque_trace_state
 from threadpoolctl import ThreadpoolController
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _FLOAT32_ASKED = ContextVar("float32_asked", default=False)
+_WORKLOAD = ContextVar("workload", default=1)
+_SMALL_WORK = 2**28
 
 
 @contextmanager
@@ -33,7 +36,7 @@ def precision(dtype: Literal["float64", "float32"] = "float64") -> Iterator[None
 
 def compiled(function: F) -> F:
     """Make a pure function public: compiled, run in float64, and finished when it returns."""
-    jitted = jax.jit(function)
+    jitted = sized_jit(function, calls=8)
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
@@ -67,6 +70,40 @@ def outermost_jit(function: F, *static: int, brief: bool, soon: bool = False) ->
     return cast(
         F, jax.jit(function, static_argnums=static, compiler_options=options if on_cpu else None)
     )
+
+
+def sized_jit(function: F, *static: int, calls: int) -> F:
+    """`jax.jit`, but compiled `soon` where that many calls on such arguments are little work.
+
+    That halves both the time to compile and the speed of the code.
+    """
+    usual = jax.jit(function, static_argnums=static)
+
+    def chosen(*args: Any, **kwargs: Any) -> Any:
+        arrays = [leaf for leaf in jax.tree.leaves((args, kwargs)) if getattr(leaf, "ndim", 0)]
+        longest = max((max(array.shape) for array in arrays), default=0)
+        work = calls * _WORKLOAD.get() * longest * sum(array.size for array in arrays)
+        if work >= _SMALL_WORK or get_opaque_trace_state() != _untraced():
+            return usual(*args, **kwargs)
+        return outermost_jit(function, *static, brief=False, soon=True)(*args, **kwargs)
+
+    return cast(F, chosen)
+
+
+@functools.cache
+def _untraced() -> Any:
+    with jax.core.eval_context():
+        return get_opaque_trace_state()
+
+
+@contextmanager
+def workload(factor: int) -> Iterator[None]:
+    """Multiplies the work that `sized_jit` expects. Use 0 where the time goes to LAPACK."""
+    token = _WORKLOAD.set(factor * _WORKLOAD.get())
+    try:
+        yield
+    finally:
+        _WORKLOAD.reset(token)
 
 
 def to_numpy(tree: T) -> T:

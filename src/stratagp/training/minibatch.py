@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratagp.data import Data
-from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
+from stratagp.numerics.scope import one_blas_thread, precision, sized_jit, to_numpy
 from stratagp.parameters import Gaussian, Role, free_parameters, map_parameters, move
 from stratagp.training.natural import natural_moments, natural_step, with_natural_moments
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
@@ -57,8 +57,7 @@ def take_local(tree: T, rows: Any) -> T:
     return map_parameters(lambda p: jax.tree.map(take, p) if p.role == "local" else p, tree)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _round(
+def _steps(
     loss: Loss,
     optimiser: Any,
     batch_size: int,
@@ -111,6 +110,9 @@ def _round(
     firsts = jax.random.uniform(keys[0], (ROUND, batch_size // run)) * (rows - run + 1)
     chosen = (firsts.astype(int)[..., None] + jnp.arange(run)).reshape(ROUND, -1)
     return jax.lax.scan(step, carry, (keys[1:], chosen, rates))
+
+
+_round = sized_jit(_steps, 0, 1, 2, 3, calls=ROUND)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 from scipy.optimize import Bounds, minimize
 
-from stratagp.numerics.scope import one_blas_thread, precision, to_numpy
+from stratagp.numerics.scope import one_blas_thread, precision, sized_jit, to_numpy
 from stratagp.parameters import move, step_limits
 from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trained
 
@@ -21,7 +21,7 @@ def slope_of(loss: Loss, steps: Array, parameters: Any, data: Any) -> tuple[Arra
     return jax.value_and_grad(lambda steps: loss(move(parameters, steps), data, None))(steps)
 
 
-loss_and_gradient = jax.jit(slope_of, static_argnums=0)
+loss_and_gradient = sized_jit(slope_of, 0, calls=50)
 
 
 def quasi_newton(loss: Loss, parameters: T, data: Any, **settings: Any) -> Trained[T]:

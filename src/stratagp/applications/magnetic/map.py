@@ -16,7 +16,7 @@ from stratagp.estimators.coordinates import as_box, as_numbers, complete, learn_
 from stratagp.estimators.encoding import as_table, read_targets
 from stratagp.likelihoods import Gaussian
 from stratagp.numerics.chunks import map_rows
-from stratagp.numerics.scope import precision, to_numpy
+from stratagp.numerics.scope import precision, to_numpy, workload
 from stratagp.parameters import show
 from stratagp.predictive import Marginals, Predictive
 from stratagp.registry import register
@@ -67,7 +67,7 @@ class MagneticMap(RegressorMixin, Estimator):
             given = as_box(self.bounds, X.shape[1])
             box = np.array([np.minimum(box[0], given[0]), np.maximum(box[1], given[1])])
         axes = 2 if X.shape[1] == 3 and box[0, 2] == box[1, 2] else X.shape[1]
-        with self._training() as (_, progress):
+        with self._training() as (_, progress), workload(0):
             self.survey_: Survey = survey(
                 X[:, :axes], readings, box[:, :axes], self.n_basis, progress
             )

@@ -117,7 +117,8 @@ def _roughly(X: np.ndarray, y: np.ndarray, **settings: Any) -> PotentialGP:
     few = Readings(*(each[::every] for each in rows[:3]), steps)  # type: ignore[call-arg]
     few = next(chunks(few, 128 if len(steps) <= 128 else _FIRST_ROWS))
     start, count = _start(basis, y, extent), np.count_nonzero(few.weights)
-    return quasi_newton(PotentialGP.loss_of_rows, start, few, rows=count, **settings).parameters
+    data = few, start.design(few)
+    return quasi_newton(PotentialGP.loss_of_rows, start, data, rows=count, **settings).parameters
 
 
 def _fitting_basis(box: np.ndarray, lengthscale: float, most: int) -> HilbertBasis:

@@ -19,7 +19,12 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array
 
 from stratagp.layers import HilbertBasis
-from stratagp.numerics.linalg import add_diagonal, inverse_root, log_det_and_quadratic
+from stratagp.numerics.linalg import (
+    add_diagonal,
+    inverse_root,
+    log_det_and_inverse,
+    log_det_and_quadratic,
+)
 from stratagp.numerics.scope import compiled
 from stratagp.parameters import Value, formula, log_prior
 from stratagp.registry import register
@@ -72,9 +77,9 @@ class PotentialGP(eqx.Module):
 
     def _features(self, X: Array) -> Array:
         """(components, rows, components + functions): the constant field, then the sines."""
-        count, slopes = len(self.noise), jax.vmap(jax.jacfwd(self.basis), out_axes=1)(X).T
+        count, (values, slopes) = len(self.noise), self.basis.with_slopes(X)
         if self.has_normal:
-            slopes = jnp.concatenate([slopes, (jax.vmap(self.basis)(X) * self._waves)[None]])
+            slopes = jnp.concatenate([slopes, (values * self._waves)[None]])
         return jnp.dstack(
             [jnp.broadcast_to(jnp.eye(count)[:, None], (count, len(X), count)), slopes]
         )
@@ -112,7 +117,12 @@ class PotentialGP(eqx.Module):
         count = len(self.noise)
         return Offset(jnp.zeros((count, count + len(self.basis.orders) + 1)), self.wander)
 
-    def _innovations(self, rows: Readings, offset: Offset) -> tuple[Offset, tuple[Array, Array]]:
+    @formula
+    def design(self, rows: Readings) -> Array:
+        """[φ; y] as (rows, components, features + 1). No parameter changes it."""
+        return jnp.dstack([self._features(rows.X), rows.y.T]).swapaxes(0, 1)
+
+    def _innovations(self, rows: Readings, design: Array, offset: Offset) -> tuple[Offset, Any]:
         """[φ; y] less what earlier rows foretell of its error, which leaves the errors white."""
 
         def advance(offset: Offset, row: Any) -> Any:
@@ -128,16 +138,16 @@ class PotentialGP(eqx.Module):
                 1 + weights * variance,
             )
 
-        values = jnp.dstack([self._features(rows.X), rows.y.T]).swapaxes(0, 1)
         kept = jnp.exp(-rows.steps[:, None] / self.memory)
-        offset, (news, ratio) = jax.lax.scan(advance, offset, (values, rows.weights, kept))
+        offset, (news, ratio) = jax.lax.scan(advance, offset, (design, rows.weights, kept))
         white = (jnp.sqrt(rows.weights) / jnp.sqrt(ratio))[..., None] * news
         return offset, (white.swapaxes(0, 1), jnp.log(ratio).sum())
 
     @formula
-    def sums(self, rows: Readings, offset: Offset) -> tuple[Offset, tuple[Array, ...]]:
+    def sums(self, rows: Readings, offset: Offset, design: Any = None) -> tuple[Offset, Any]:
         """Each component's sum of squares and count of rows, and a term of the log determinant."""
-        offset, (white, log_det) = self._innovations(rows, offset)
+        design = self.design(rows) if design is None else design
+        offset, (white, log_det) = self._innovations(rows, design, offset)
         return offset, (
             jnp.stack([each.T @ each for each in white]),
             jnp.sum(rows.weights > 0, axis=0),
@@ -152,11 +162,32 @@ class PotentialGP(eqx.Module):
         pull = jnp.einsum("cpj,cj->pj", A, scaled[:, :-1, -1]).reshape(-1, 1)
         return add_diagonal(jnp.reshape(B, (len(pull), -1)), 1.0), pull
 
+    def _determinant_and_fit(self, squares: Array) -> tuple[Array, Array]:
+        """ln|B| and pullᵀB⁻¹pull, for `_system`."""
+        if not self.has_normal:
+            return log_det_and_quadratic(*self._system(squares))
+        # The normal component gets weights of its own, tied to the potential's by the prior alone.
+        # Eliminating them takes a quarter of the work of factorising B.
+        scales = jnp.pad(self._amplitudes()[0, 0], (0, 1), constant_values=1.0)
+        count, scaled = len(self.noise), squares / self.noise[:, None, None]
+        across = scales.at[count:-1].multiply(self.across)
+        along, normal = (
+            scales[:, None] * scaled[:-1].sum(0) * scales,
+            across[:, None] * scaled[-1] * across,
+        )
+        own, tie = jnp.cosh(self.coupling) ** 2, jnp.sinh(2 * self.coupling) / 2
+        first, C = log_det_and_inverse(add_diagonal(normal[:-1, :-1], own))
+        solved = C @ normal[:-1, -1:]
+        second, explained = log_det_and_quadratic(
+            add_diagonal(along[:-1, :-1] - tie**2 * C, own), along[:-1, -1:] + tie * solved
+        )
+        return first + second - len(C) * jnp.log(own), explained + normal[-1, :-1] @ solved[:, 0]
+
     @formula
     def objective(self, sums: tuple[Array, ...], key: Any = None) -> Array:
         """The log evidence."""
         (squares, counts, log_ratios), noise = sums, self.noise
-        log_det, explained = log_det_and_quadratic(*self._system(squares))
+        log_det, explained = self._determinant_and_fit(squares)
         alone = counts * jnp.log(2 * math.pi * noise) + squares[:, -1, -1] / noise
         return -(jnp.sum(alone) + log_ratios + log_det - explained) / 2
 
@@ -165,9 +196,10 @@ class PotentialGP(eqx.Module):
         return -self.objective(sums) - log_prior(self)
 
     @compiled
-    def loss_of_rows(self, rows: Readings, key: Any = None) -> Array:
+    def loss_of_rows(self, data: tuple[Readings, Array], key: Any = None) -> Array:
         """Dearer than `loss`, but it also has slopes for `wander` and `memory`."""
-        return self.loss(self.sums(rows, self.before_any())[1])
+        rows, design = data
+        return self.loss(self.sums(rows, self.before_any(), design)[1])
 
     @formula
     def condition(self, sums: tuple[Array, ...], offset: Offset) -> "PotentialPosterior":
@@ -205,7 +237,7 @@ class PotentialPosterior(eqx.Module):
     @formula
     def extend(self, rows: Readings) -> "PotentialPosterior":
         """With more readings, by a Kalman update."""
-        offset, (white, _) = self.model._innovations(rows, self.offset)
+        offset, (white, _) = self.model._innovations(rows, self.model.design(rows), self.offset)
         white /= jnp.sqrt(self.model.noise)[:, None, None]
         H = (white[:, :, None, :-1] * self.model._amplitudes()[:, None]).reshape(rows.y.size, -1)
         W = inverse_root(add_diagonal((HP := H @ self.covariance) @ H.T, 1.0))
