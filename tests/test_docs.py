@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import stratagp as sg
+
 ROOT = Path(__file__).parent.parent
 PAGES = (
     "guide",
@@ -26,9 +28,9 @@ PAGES = (
     "programs",
     "extending",
 )
-pytestmark = pytest.mark.slow
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_examples_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -36,6 +38,37 @@ def test_examples_run(page, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
 
 
+def test_the_reference_has_every_public_name():
+    pages = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("reference*.md"))
+    listed = re.findall(r"^::: stratagp\.(\w+)$", pages, re.MULTILINE)
+    assert sorted(listed) == sorted([*sg.__all__, "OptunaSampler", "programs"])
+
+
+def test_the_gallery_has_every_example():
+    gallery = (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    for script in (ROOT / "examples").rglob("*.py"):
+        assert f"(../{script.relative_to(ROOT).as_posix()})" in gallery
+        if "savefig" in script.read_text("utf-8"):
+            assert f"(pictures/{script.stem}.png)" in gallery
+
+
+@pytest.mark.slow
+def test_the_site_builds_and_needs_no_other_host(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    for page in tmp_path.rglob("*.html"):
+        fetched = r'<(?:script|link|img)\b[^>]*(?:src|href)="(?:https?:)?//'
+        assert not re.search(fetched, page.read_text("utf-8")), page
+    site = "".join(page.read_text("utf-8") for page in tmp_path.glob("reference*.html"))
+    anchors = set(re.findall(r'id="stratagp\.([\w.]+)"', site))
+    for name in sg.__all__:
+        assert name in anchors
+        for member in getattr(getattr(sg, name), "__all__", []):
+            # A function with its module's name is listed by its full path.
+            assert {f"{name}.{member}", f"{name}.{member}.{member}"} & anchors
+
+
+@pytest.mark.slow
 def test_a_wheel_installs_and_runs_outside_the_checkout(tmp_path):
     def run(*command):
         return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
