@@ -14,6 +14,7 @@ from benchmarks.suites import (
     decisions,
     deep,
     dynamics,
+    everything,
     large,
     latent,
     regression,
@@ -35,6 +36,7 @@ SUITES = [
     *(applied.magnetic, applied.magnetic_speed, applied.positioning, applied.temperatures),
     *(applied.stream, applied.ranging, applied.trajectories, applied.detours),
     *(applied.false_alarms, applied.optimisers),
+    *(everything.estimators, everything.commands, everything.one_row, everything.own_prior),
 ]
 
 

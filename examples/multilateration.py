@@ -20,11 +20,13 @@ calibration = None
 if options.file:
     names = options.columns + (options.true or [])
     table = pd.DataFrame(sg.as_numbers(sg.read_table(options.file, expect=names), names))
-    fix = table.index // len(table[[0, 1]].drop_duplicates())
-    wide = table.assign(fix=fix).pivot_table(2, "fix", [0, 1])
+    table.columns = ["x", "y", "range", "true x", "true y"][: len(names)]
+    table["fix"] = table.index // len(table[["x", "y"]].drop_duplicates())
+    wide = table.pivot_table("range", "fix", ["x", "y"])
     anchors, ranges = np.array(wide.columns.tolist()), wide.to_numpy()
     if options.true:
-        true, known = table.groupby(fix)[[3, 4]].mean().loc[wide.index], len(ranges) // 5
+        true = table.groupby("fix")[["true x", "true y"]].mean().loc[wide.index]
+        known = len(ranges) // 5
         calibration = sg.RangeCalibration().fit(anchors, ranges[:known], true[:known])
         print(calibration.summary())
 else:

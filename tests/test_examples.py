@@ -1,7 +1,9 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from matplotlib.image import imread
 from PIL import Image
@@ -25,3 +27,12 @@ def test_the_skeleton_is_animated(real_data, tmp_path):
     )
     assert imread(tmp_path / "walk_and_run.png").std() > 0.02
     assert Image.open(tmp_path / "walk_and_run.gif").n_frames > 100
+
+
+@pytest.mark.slow
+def test_an_example_reads_a_record_of_ranges(real_data, tmp_path):
+    script, file = EXAMPLES[0].with_name("multilateration.py"), "fields/uwb_labyrinth.csv.gz"
+    command = [sys.executable, script, real_data / file, "--true", "true_x", "true_y"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    spreads = np.array(re.search(r"Std: +\[(.*?)\]", printed)[1].split(","), float)
+    assert len(spreads) == 4 and spreads.max() < 0.11  # which is that of all errors in the file

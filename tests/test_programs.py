@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import numpyro
+import pandas as pd
 import pytest
 from numpyro import distributions, infer
 from scipy import stats
@@ -28,7 +29,7 @@ def test_draws_and_predictions(float64):
     np.testing.assert_allclose(
         np.cov(process.sample(jax.random.key(0), (20_000,)).T), K + 0.1 * np.eye(30), atol=0.1
     )
-    gain, new = np.linalg.solve(K + 0.1 * np.eye(30), K[:, :4]).T, process.given(Y, X[:4], mean=1.0)
+    gain, new = np.linalg.solve(K + 0.1 * np.eye(30), K[:, :4]).T, process.given(Y, X[:4])
     np.testing.assert_allclose(new.mean, 1 + gain @ (Y - 1))
     np.testing.assert_allclose(new.covariance_matrix, K[:4, :4] - gain @ K[:, :4], atol=1e-9)
 
@@ -53,3 +54,15 @@ def test_nuts_recovers_the_posterior_of_a_slope(float64):
 def test_float32_is_refused():
     with pytest.raises(TypeError, match="precision"):
         GaussianProcess(KERNEL, X, 0.1)
+
+
+@pytest.mark.slow
+def test_frames_are_read_by_name_and_dates_in_days(float64):
+    dated = pd.DataFrame({"when": pd.to_datetime(X, unit="D"), "depth": Y})
+    process, plain = (GaussianProcess(KERNEL, each, 0.1) for each in (dated, np.c_[X, Y]))
+    found = process.given(Y, dated.iloc[:4, ::-1]).mean
+    np.testing.assert_allclose(found, plain.given(Y, np.c_[X, Y][:4]).mean, rtol=1e-6, atol=1e-8)
+    with pytest.raises(ValueError, match="1 columns, but the process has 2"):
+        process.given(Y, X[:2])
+    with pytest.raises(ValueError, match="differs from row to row"):
+        GaussianProcess(KERNEL, X, 0.1, X).given(Y, X[:2])

@@ -15,6 +15,10 @@ DETOURS = [("shift", 300), ("shift", 500), ("arc", 500), ("arc", 1000)]
 def _split(mode, seed):
     """Seven tenths of one kind's trips, the rest of them, and all trips of the other kind."""
     table = pd.read_csv(problems.data_file("trajectories/gotrack_car_bus"))
+    # Many trips are in the file twice, and would be both learned and tested.
+    table = table[
+        table["trajectory"] == table.groupby(["time", "lon", "lat"])["trajectory"].transform("min")
+    ]
     table = table[table.groupby("trajectory")["time"].transform("size") >= 30]
     own = table["mode"] == mode
     trips = np.random.RandomState(seed).permutation(np.unique(table["trajectory"][own]))

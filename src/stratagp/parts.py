@@ -68,13 +68,16 @@ def as_value(given: Any) -> Value:
     return given if keep else np.asarray(given, float)
 
 
-def learned(*, signed: bool = False) -> Any:
-    """Declares a field that takes a number, an array or a Parameter, and may be left out."""
+def learned(*, signed: bool = False, by_column: bool = False) -> Any:
+    """Declares a field that takes a number, an array or a Parameter, and may be left out.
+
+    With `by_column`, a kernel checks that an array has one value for each of its columns.
+    """
 
     def convert(given: Any) -> Value:
         return Parameter(unit=1.0 if signed else None) if given is None else as_value(given)
 
-    return eqx.field(default=None, converter=convert)
+    return eqx.field(default=None, converter=convert, metadata={"by_column": by_column})
 
 
 def held(make_default: Callable[[], Any] = lambda: None) -> Any:
@@ -85,6 +88,10 @@ def held(make_default: Callable[[], Any] = lambda: None) -> Any:
 def _start(name: str, given: Value, default: Parameter) -> Parameter:
     """Fill in what the user left out. A value that they gave gets no prior unless they gave one."""
     given = given if isinstance(given, Parameter) else Parameter(given)
+    size = np.size(default.value)
+    for what, rule in (("prior", given.prior), ("bounds", given.bounds)):
+        if (count := max(map(np.size, jax.tree.leaves(rule)), default=1)) > size:
+            raise ValueError(f"{name} has {size} values, fewer than the {count} of its {what}")
     if given.bounds is not None and np.any(given.bounds[0] > given.bounds[1]):
         raise ValueError(f"{name} has a lower bound above its upper bound")
     if given.value is None:
@@ -93,7 +100,7 @@ def _start(name: str, given: Value, default: Parameter) -> Parameter:
         prior, fixed = given.prior or default.prior, given.fixed or default.fixed
         return replace(default, value=value, bounds=bounds, prior=prior, fixed=fixed)
     shape = np.shape(default.value)
-    if given.value.size not in (1, size := np.size(default.value)):
+    if given.value.size not in (1, size):
         raise ValueError(f"{name} has {given.value.size} values, but needs 1 or {size}")
     value = np.resize(given.value, shape)
     if not np.isfinite(value).all() or (default.unit is None and np.any(value < 0)):

@@ -7,12 +7,20 @@ from typing import Any, ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy import stats
 from jaxtyping import Array
 
 from stratagp.registry import register
 
 _PULL = 1 / 8  # 1 / (2 variances), for the centre of `Pooled`
+
+
+def _numbers() -> Any:
+    """Declares a field that takes a number, or one for each element of the parameter."""
+    return eqx.field(
+        converter=lambda given: np.asarray(given, float) if type(given) in (list, tuple) else given
+    )
 
 
 class Prior(eqx.Module):
@@ -25,8 +33,8 @@ class Prior(eqx.Module):
 
 @register
 class Normal(Prior):
-    mean: Any
-    std: Any
+    mean: Any = _numbers()
+    std: Any = _numbers()
 
     def log_prob(self, value: Array) -> Array:
         return stats.norm.logpdf(value, self.mean, self.std)
@@ -36,8 +44,8 @@ class Normal(Prior):
 class LogNormal(Prior):
     """The logarithm is normal, around ln(median) with standard deviation `log_std`."""
 
-    median: Any
-    log_std: Any
+    median: Any = _numbers()
+    log_std: Any = _numbers()
 
     def log_prob(self, value: Array) -> Array:
         z = jnp.log(value / self.median) / self.log_std
@@ -46,8 +54,8 @@ class LogNormal(Prior):
 
 @register
 class Gamma(Prior):
-    shape: Any
-    rate: Any
+    shape: Any = _numbers()
+    rate: Any = _numbers()
 
     def log_prob(self, value: Array) -> Array:
         return stats.gamma.logpdf(value, self.shape, scale=1 / self.rate)

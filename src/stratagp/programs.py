@@ -4,10 +4,12 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from stratagp import likelihoods, means
 from stratagp.data import Data
+from stratagp.estimators.coordinates import as_numbers, ordered_as
 from stratagp.kernels import Kernel
 from stratagp.models import ExactGP, KalmanGP
 from stratagp.numerics.linalg import add_diagonal, covariance_root
@@ -25,7 +27,7 @@ def _places(X: Any) -> Array:
         raise TypeError(
             "a Gaussian process needs float64: run the program inside `with stratagp.precision():`"
         )
-    X = jnp.asarray(X, float)
+    X = jnp.asarray(X if isinstance(X, jax.Array) else as_numbers(X), float)
     return X[:, None] if X.ndim == 1 else X
 
 
@@ -34,7 +36,7 @@ class GaussianProcess(distributions.Distribution):
 
     Args:
         kernel: Its parameters may be sampled values. One that is left out counts as 1.
-        X: (rows, inputs), or one flat column.
+        X: (rows, inputs), or one flat column. Dates count in days.
         noise_variance: A number, or one for each row.
         mean: The same; any function of the program's other variables.
         method: "kalman" gives the same density in linear time, for one input and a kernel with a
@@ -43,7 +45,7 @@ class GaussianProcess(distributions.Distribution):
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
     pytree_data_fields = ("kernel", "X", "noise_variance", "loc")
-    pytree_aux_fields = ("method",)
+    pytree_aux_fields = ("method", "names", "has_level")
     support = distributions.constraints.real_vector
 
     def __init__(
@@ -52,6 +54,7 @@ class GaussianProcess(distributions.Distribution):
         if method not in _MODELS:
             raise ValueError(f"method must be one of {list(_MODELS)}, not {method!r}")
         self.kernel, self.X, self.method = kernel, _places(X), method
+        self.names, self.has_level = tuple(getattr(X, "columns", ())), not np.ndim(mean)
         if method == "kalman" and self.X.shape[1] != 1:
             raise ValueError(f"method='kalman' takes one input, not {self.X.shape[1]}")
         self.noise_variance, self.loc = (
@@ -87,9 +90,17 @@ class GaussianProcess(distributions.Distribution):
     def variance(self) -> Array:
         return self.kernel.diagonal(self.X) + self.noise_variance
 
-    def given(self, y: Any, X: Any, noise_variance: Any = 0.0, mean: Any = 0.0) -> Any:
-        """The multivariate normal of mean + f(X) + noise at new rows, once y has been seen."""
+    def given(self, y: Any, X: Any, noise_variance: Any = 0.0, mean: Any = None) -> Any:
+        """The multivariate normal of mean + f(X) + noise at new rows, once y has been seen.
+
+        `mean` may be left out where the process has one number for its own.
+        """
+        if mean is None and not self.has_level:
+            raise ValueError("the mean differs from row to row, so give it for the new rows too")
+        if (X := _places(ordered_as(X, self.names))).shape[1] != self.X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but the process has {self.X.shape[1]}")
         model, data = self._problem(jnp.asarray(y, float), "exact")
-        centre, covariance = model.condition(data).joint(_places(X))
+        centre, covariance = model.condition(data).joint(X)
+        mean = self.loc[0] if mean is None else jnp.asarray(mean, float)
         root = covariance_root(add_diagonal(covariance[0], jnp.asarray(noise_variance, float)))
         return distributions.MultivariateNormal(centre[:, 0] + mean, scale_tril=root)

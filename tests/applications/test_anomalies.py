@@ -122,3 +122,31 @@ def test_bad_input_is_named(rng):
         sg.AnomalyDetector(600).fit(trips(rng, 2))
     with pytest.raises(ValueError, match="no column named 'car'"):
         sg.AnomalyDetector(track="car").fit(trips(rng, 1))
+
+
+@pytest.mark.parametrize(("noise", "step"), [(0, 1), (1, 50), (1, -50)])
+def test_the_level_follows_a_step_within_its_window(noise, step, rng):
+    model = sg.ExtremeThreshold(drift=200).fit(noise * rng.normal(size=5000))
+    scores = step + noise * rng.normal(size=1000) + 20 * (np.arange(1000) == 300)
+    alarms = np.concatenate([model.stream(part) for part in np.split(scores, 100)])
+    assert alarms[300] and alarms[200:].sum() < 6
+
+
+def test_a_missing_row_of_a_series_keeps_its_place(rng):
+    wave = np.sin(0.3 * np.arange(1500)) + 0.03 * rng.normal(size=1500)
+    model, new = sg.AnomalyDetector(3, density="mixture").fit(wave[:1000]), wave[1000:]
+    new[50::50] = np.nan
+    assert model.predict(new).sum() < 3
+
+
+def test_no_row_falls_between_the_steps_of_a_trajectory(rng):
+    model, new = sg.AnomalyDetector(6, density="mixture").fit(trips(rng, 30)), trips(rng, 1)
+    for row in range(40, 46):
+        assert model.predict(new.assign(Lat=new["Lat"] + 0.1 * (new.index == row)))[row]
+
+
+def test_copies_of_tracks_change_nothing(rng):
+    once = trips(rng, 12)
+    twice = pd.concat([once, once.assign(Trip=once["Trip"] + " again")])
+    found = [sg.AnomalyDetector(6, density="mixture").fit(each) for each in (once, twice)]
+    assert found[1].threshold_ == pytest.approx(found[0].threshold_, rel=1e-3)

@@ -122,6 +122,12 @@ def test_positioning_on_real_readings(real_data):
     odometry = np.column_stack([path.real, path.imag])
     assert np.linalg.norm(X[0] + odometry - X, axis=1).max() > 0.6
     assert np.linalg.norm(model.locate(odometry, test, start=X[0]).mean - X, axis=1).max() < 0.2
+    found = model.locate(odometry, test, start=test.iloc[0][["y", "x"]])
+    assert np.linalg.norm(found.mean - X, axis=1).max() < 0.2
+    with pytest.raises(ValueError, match="far off the map"):
+        model.locate(odometry, test, start=[100, 0])
+    with pytest.raises(ValueError, match="far from the rest"):
+        model.partial_fit([[100.0, 0]], np.ones((1, 3)))
 
 
 def test_bad_input_is_named():
@@ -129,3 +135,7 @@ def test_bad_input_is_named():
         sg.MagneticMap().fit(np.eye(4), np.eye(4))
     with pytest.raises(ValueError, match="two different positions"):
         sg.MagneticMap().fit(np.ones((3, 2)), np.eye(3))
+    with pytest.raises(ValueError, match=r"\[100. 100.\] is far from the rest"):
+        sg.MagneticMap().fit(
+            np.r_[np.indices((20, 20)).reshape(2, -1).T, [[100, 100]]], np.ones((401, 3))
+        )

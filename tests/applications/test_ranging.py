@@ -97,6 +97,20 @@ def test_a_calibration_learns_the_bias_and_the_detours(rng, tmp_path):
     found = sg.multilaterate(SQUARE, ranges[500:], calibration=model)
     assert np.median(np.linalg.norm(found.position - points[500:], axis=1)) < 0.06
     assert 0.9 < found.contains(points[500:]).mean() < 0.99
+    with pytest.raises(ValueError, match="another order"):
+        sg.multilaterate(SQUARE[::-1], ranges[500:, ::-1], calibration=model)
+    anchors, true = (pd.DataFrame(each, columns=["x", "y"]) for each in (SQUARE, points[:500]))
+    assert (
+        model.summary()
+        == sg.RangeCalibration().fit(anchors, ranges[:500], true[["y", "x"]]).summary()
+    )
+
+
+@pytest.mark.slow
+def test_one_faulty_range_leaves_the_other_fixes_alone(rng):
+    ranges = distances(rng.uniform(1, 9, (500, 2)), SQUARE) + 0.05 * rng.normal(size=(500, 4))
+    ranges[7, 1] = 65_535
+    np.testing.assert_allclose(sg.multilaterate(SQUARE, ranges).range_std, 0.05, rtol=0.1)
 
 
 @pytest.mark.parametrize(

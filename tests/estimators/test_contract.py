@@ -65,6 +65,12 @@ def test_a_row_depends_on_no_other_row_call_or_thread(model):
     assert all(type(each) is np.ndarray and each.dtype == np.float64 for each in alone)
 
 
+def test_a_single_row_gives_what_it_does_among_others_also_after_a_pickle(model):
+    expected = np.array(model.predict(X_NEW, return_std=True))[:, :1]
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(each.predict(X_NEW[:1], return_std=True), expected, rtol=1e-9)
+
+
 def test_the_same_seed_gives_the_same_fit_in_any_row_order(model):
     np.testing.assert_array_equal(
         clone(model).fit(X[::-1], y[::-1]).predict(X_NEW), model.predict(X_NEW)

@@ -136,3 +136,15 @@ def test_a_constrained_field_beats_separate_components(method, rng):
 def test_bad_settings_are_named(settings, message, rng):
     with pytest.raises(ValueError, match=message):
         sg.OperatorRegressor(**settings).fit(*rng.normal(size=(2, 9, 2)))
+
+
+@pytest.mark.slow
+def test_a_width_may_be_a_duration():
+    X, y = (
+        pd.DataFrame({"when": pd.date_range("2020", periods=24, freq="30D")}),
+        np.sin(np.arange(24) / 2),
+    )
+    model = sg.OperatorRegressor().fit(X, y, width=X["when"].diff().bfill())
+    expected = sg.OperatorRegressor().fit(X, y, width=30).apply(value, X, width=2).mean
+    for width in (np.timedelta64(48, "h"), pd.Timedelta(days=2), {"when": pd.Timedelta(days=2)}):
+        np.testing.assert_allclose(model.apply(value, X, width=width).mean, expected)

@@ -97,6 +97,22 @@ def test_cut_off_and_altered_files_are_refused(tmp_path_factory, share, cut):
         sg.load(path)
 
 
+@pytest.mark.parametrize("original", KEPT, ids=lambda path: path.stem)
+def test_a_mutated_file_is_refused_or_is_the_same_model(original, tmp_path, rng):
+    content, path = original.read_bytes(), tmp_path / "mutated.sgp"
+    header, expected = 8 + int.from_bytes(content[:8], "little"), pickle.dumps(sg.load(original))
+    for _ in range(40):
+        at, length = rng.integers(rng.choice([16, 200, header, len(content)])), rng.integers(9)
+        piece = rng.choice([rng.bytes(length), b"9" * length, content[:length], b""], 1)[0]
+        path.write_bytes(content[:at] + piece + content[at + rng.choice([length, 1]) :])
+        try:
+            found = sg.load(path)
+        except ValueError as error:
+            assert str(error).startswith(f"{path}: ")
+        else:
+            assert pickle.dumps(found) == expected
+
+
 def test_a_failed_save_leaves_the_old_file(raw_model, tmp_path, monkeypatch):
     path = tmp_path / "model.sgp"
     path.write_text("old")

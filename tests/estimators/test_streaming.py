@@ -79,7 +79,7 @@ def test_a_stream_gives_what_one_fit_does(rng):
 def test_memory_is_bounded_and_no_reading_is_lost(rng, monkeypatch):
     monkeypatch.setattr(cells, "MAX_CELLS", 128)
     (X, y), model, sizes = readings(rng), sg.SpatioTemporalRegressor(), []
-    for shift in [0, 1, -1, 2, 30, -7]:
+    for shift in [0, 1, -1, 2, -7, 30]:
         sizes.append(len(pickle.dumps(model.partial_fit(X + np.array([0, 0, 120 * shift]), y))))
     assert max(sizes) < 1.1 * sizes[0]
     np.testing.assert_allclose(model.cells_.squares.sum(), 6 * len(y))
@@ -94,3 +94,31 @@ def test_dates_as_text_in_any_column(rng):
     assert sg.SpatioTemporalRegressor().fit(X, 0 * y + 7).predict(X[:1], True)[0] == pytest.approx(
         7
     )
+
+
+@pytest.mark.parametrize("days", [20, 120])
+def test_a_stray_time_is_refused_and_changes_nothing(days, rng):
+    X, y = (np.asarray(each, float) for each in readings(rng, days))
+    model, stray = sg.SpatioTemporalRegressor().fit(X, y), [[0.5, 0.5, -19_000]]
+    before = model.predict(X[:3])
+    with pytest.raises(ValueError, match="jump from -19000 to 0"):
+        model.partial_fit(stray, y[:1])
+    with pytest.raises(ValueError, match="jump from -19000 to 0"):
+        model.fit(np.vstack([X, stray]), np.append(y, 0))
+    np.testing.assert_array_equal(model.predict(X[:3]), before)
+
+
+def test_small_batches_settle_the_box_after_as_many_readings(rng):
+    (X, y), model = readings(rng, 90), sg.SpatioTemporalRegressor()
+    for rows in np.split(np.arange(len(y)), 90):
+        model.partial_fit(X.to_numpy()[rows], y[rows])
+    with pytest.raises(ValueError, match="bounds"):
+        model.partial_fit([[500, 0.5, 3]], [0.0])
+
+
+def test_months_get_a_cell_each_and_a_step_can_be_given(rng):
+    X, y = readings(rng, 150, 20)
+    months = X.assign(day=pd.date_range("2000", periods=150, freq="MS")[X["day"]])
+    assert np.std(sg.SpatioTemporalRegressor().fit(months, y).predict(months) - y) < 0.12
+    assert "cells of 0.5\n" in sg.SpatioTemporalRegressor(step=0.5).fit(X, y).summary()
+    assert sg.SpatioTemporalRegressor().fit(X[:1], y[:1]).predict(X[1:2], True)[1] > 1

@@ -37,6 +37,11 @@ def check_count(name: str, value: Any, highest: int, *, optional: bool = True) -
         raise ValueError(f"{name} must be a whole number from 1 to {highest:,}, not {value!r}")
 
 
+def check_positive(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{name} must be a number above 0, not {value!r}")
+
+
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stratagp.estimators.encoding import Encoder, as_table
 from stratagp.tables import cells
-from stratagp.tables.names import find_columns
+from stratagp.tables.names import find_columns, name_key
 
 
 def check_numeric(encoder: Encoder, what: str) -> None:
@@ -50,6 +50,15 @@ def as_numbers(values: Any, columns: Sequence[str] | None = None) -> np.ndarray:
         for column in (table.iloc[:, at] for at in chosen)
     ]
     return found[0] if np.ndim(values) == 1 else np.column_stack(found)
+
+
+def ordered_as(values: Any, names: Any) -> Any:
+    """A frame's columns or a series' entries in the order of `names`, if it has just those."""
+    own = getattr(values, "columns", values.index if isinstance(values, pd.Series) else ())
+    keys, wanted = ([name_key(str(name)) for name in each] for each in (own, names))
+    if not keys or sorted(keys) != sorted(wanted) or len(set(keys)) < len(keys):
+        return values
+    return values[[own[keys.index(key)] for key in wanted]]
 
 
 def position_of(encoder: Encoder, column: str | int) -> int:

@@ -1,11 +1,13 @@
 """Regression on derivatives and averages of a function, and on fields that meet a constraint."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array
 
 from stratagp import operators
@@ -38,8 +40,22 @@ class _AtPoints(OutputPosterior):
         return super()._rows(jnp.pad(X, [(0, 0), (0, len(kernel.functionals.averaged))]), output)
 
 
+def _in_days(given: Any) -> Any:
+    """Widths with each duration as a number of days, the unit of dates."""
+    if isinstance(given, Mapping | pd.DataFrame) and all(isinstance(key, str) for key in given):
+        return {name: _in_days(given[name]) for name in given}
+    values = np.asarray(given)
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "D")
+    if values.dtype.kind == "O" and any(isinstance(each, timedelta) for each in values.flat):
+        days = [e / timedelta(1) if isinstance(e, timedelta) else e for e in values.flat]
+        return np.reshape(days, values.shape)
+    return given
+
+
 def _widths(encoder: Encoder, given: Any, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The columns to average over, and each row's widths along all columns."""
+    given = _in_days(given)
     if given is not None and np.ndim(given) == 1 and codes.shape[1] == 1:
         given = np.asarray(given)[:, None]
     widths = encoder.errors(given, codes, "width")

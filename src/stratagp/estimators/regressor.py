@@ -153,7 +153,13 @@ class Regressor(RegressorMixin, Supervised):
         if is_in_pieces(X) and not return_cov:
             both = self._predict_pieces(X)
             return (both[:, 0], both[:, 1]) if return_std else both[:, 0]
-        dist = self.predict_codes(self._codes(X))
+        codes, fits = self._codes(X), self.fits_
+        single = len(codes) == 1 and not (return_cov or self.encoder_.unknown(codes).any())
+        if single and all(calls := [fit.one_row for fit in fits]):
+            x = self.encoder_.inputs(codes)
+            mean, std = self._shaped([call(x) for call in calls if call])[:, None].copy()
+            return (mean, std) if return_std else mean
+        dist = self.predict_codes(codes)
         if not return_cov:
             return (dist.mean, dist.std) if return_std else dist.mean
         covariance = self.predict_cov(X, latent=True)

@@ -38,10 +38,10 @@ class ArcCosine(Kernel):
     derivatives: ClassVar[float] = 0
 
     depth: int = eqx.field(default=1, static=True)
-    lengthscale: Value = learned()
+    lengthscale: Value = learned(by_column=True)
     variance: Value = learned()
     bias: Value = learned()
-    centre: Value = learned(signed=True)
+    centre: Value = learned(signed=True, by_column=True)
 
     def __check_init__(self) -> None:
         if self.depth not in range(MAX_DEPTH + 1):

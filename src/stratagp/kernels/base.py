@@ -3,7 +3,7 @@
 import functools
 import numbers
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import equinox as eqx
@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from stratagp.numerics.state_space import StateSpace
-from stratagp.parameters import formula
+from stratagp.parameters import formula, unwrap
 from stratagp.parts import Part, Scales
 from stratagp.registry import register
 
@@ -57,7 +57,13 @@ class Kernel(Part):
         X = jnp.asarray(X, float)
         if X.ndim != 2:
             raise ValueError(f"a kernel takes inputs of shape (rows, columns), not {X.shape}")
-        return X if self.columns is None else X[:, self._positions(X.shape[1], None)]
+        X = X if self.columns is None else X[:, self._positions(X.shape[1], None)]
+        for name in (field.name for field in fields(self) if field.metadata.get("by_column")):
+            if (count := jnp.size(unwrap(getattr(self, name)))) not in (1, X.shape[1]):
+                raise ValueError(
+                    f"{type(self).__name__}.{name} has {count} values for {X.shape[1]} columns"
+                )
+        return X
 
     def _positions(self, width: int, known: Any) -> np.ndarray:
         known = known or {index: (index,) for index in range(width)}

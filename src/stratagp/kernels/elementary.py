@@ -20,8 +20,8 @@ from stratagp.registry import register
 class Linear(Kernel):
     """Σ_d variance_d (a_d − centre_d)(b_d − centre_d): planes through `centre`."""
 
-    variance: Value = learned()
-    centre: Value = learned(signed=True)
+    variance: Value = learned(by_column=True)
+    centre: Value = learned(signed=True, by_column=True)
 
     def _scaled(self, X: Points) -> Points:
         return (X - self.centre) * jnp.sqrt(self.variance)
@@ -48,9 +48,9 @@ class Polynomial(Kernel):
     """variance × (1 + Σ_d (a_d − centre_d)(b_d − centre_d) / ℓ_d²)^degree, quadratic by default."""
 
     degree: int = eqx.field(default=2, static=True)
-    lengthscale: Value = learned()
+    lengthscale: Value = learned(by_column=True)
     variance: Value = learned()
-    centre: Value = learned(signed=True)
+    centre: Value = learned(signed=True, by_column=True)
 
     def __check_init__(self) -> None:
         if self.degree not in range(1, 21):
@@ -104,7 +104,7 @@ class Brownian(Kernel):
     derivatives: ClassVar[float] = 0
 
     variance: Value = learned()
-    origin: Value = learned(signed=True)
+    origin: Value = learned(signed=True, by_column=True)
 
     def pair(self, a: Array, b: Array) -> Array:
         a, b = a - self.origin, b - self.origin

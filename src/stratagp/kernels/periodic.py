@@ -41,8 +41,8 @@ def strongest_period(x: np.ndarray, y: np.ndarray) -> float:
 class Periodic(Kernel):
     """variance × exp(−2 Σ sin²(π (a − b) / period) / ℓ²). The lengthscale has no unit."""
 
-    period: Value = learned()
-    lengthscale: Value = learned()
+    period: Value = learned(by_column=True)
+    lengthscale: Value = learned(by_column=True)
     variance: Value = learned()
 
     def _on_circles(self, X: Points) -> Points:

@@ -22,7 +22,7 @@ class Separable(Kernel):
     Multiplied out, it has a term for each set of inputs, and low odds make interactions weak.
     """
 
-    lengthscale: Value = learned()
+    lengthscale: Value = learned(by_column=True)
     odds: Value = learned()
     variance: Value = learned()
 

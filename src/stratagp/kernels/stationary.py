@@ -25,7 +25,7 @@ class Stationary(Kernel):
 
     smooth: ClassVar[bool] = True  # A kink at zero magnifies rounding in the distance.
 
-    lengthscale: Value = learned()
+    lengthscale: Value = learned(by_column=True)
     variance: Value = learned()
     ard: bool = eqx.field(default=True, static=True, kw_only=True)
 

@@ -179,10 +179,15 @@ def covariance_root(covariance: Square) -> Square:
     # Each row's jitter follows its own variance, since rows may be outputs in different units.
     size = jnp.diagonal(covariance) + jnp.finfo(covariance.dtype).tiny ** 0.5
 
+    # Where that fails, variances have cancelled to nothing and kept the rounding of larger numbers.
+    largest = jnp.abs(covariance).max(initial=0)
+
     def failed(state: tuple[Array, Array]) -> Array:
-        return jnp.isnan(state[0][-1, -1]) & (state[1] < 1e3)
+        return jnp.isnan(state[0][-1, -1]) & (state[1] < 1e10)
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jnp.linalg.cholesky(add_diagonal(covariance, state[1] * size)), 10 * state[1]
+        own = jnp.minimum(state[1], 1e-6)
+        jitter = own * size + (state[1] - own) * 1e-7 * largest
+        return jnp.linalg.cholesky(add_diagonal(covariance, jitter)), 10 * state[1]
 
     return jax.lax.while_loop(failed, attempt, (covariance * jnp.nan, jnp.asarray(1e-12)))[0]

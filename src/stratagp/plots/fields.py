@@ -83,7 +83,7 @@ def tracks(detector: Any, X: Any, *, ax: Axes | None = None) -> Axes:
             np.column_stack([times, values[:, 0]]),
             [names[-1] if layout.timed else "row", names[0]],
         )
-    pairs = np.vstack([np.column_stack([r[:-1], r[1:]]) for r in each_track(which, times, values)])
+    pairs = np.vstack([np.column_stack([r[:-1], r[1:]]) for r in each_track(which, times)])
     pairs = pairs[np.argsort(np.nan_to_num(scores[pairs[:, 1]], nan=-np.inf))]
     colours = colormaps["autumn_r"].with_extremes(bad="whitesmoke", under="darkgrey")
     lowest = min(np.nanquantile(scores, 0.85), detector.tail_.tail_start_)

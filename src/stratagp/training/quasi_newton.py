@@ -15,6 +15,7 @@ from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trai
 Evaluate = Callable[[np.ndarray], tuple[Any, Any]]  # steps -> (loss, its gradient)
 
 _PATIENCE = 3  # iterations over which the gain is measured
+_FIRST_STEP = 2.0  # at most, along any parameter
 
 
 def slope_of(loss: Loss, steps: Array, parameters: Any, data: Any) -> tuple[Array, Array]:
@@ -54,23 +55,26 @@ def descend(
     limits, evaluate = step_limits(parameters), progress.journal.replaying(evaluate, parameters)
     best_loss, best_steps, evaluations = np.inf, np.zeros(limits.shape[1]), 0
     history: list[float] = []
+    scale = rows
 
     def objective(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal best_loss, best_steps, evaluations
+        nonlocal best_loss, best_steps, evaluations, scale
         value, gradient = map(np.asarray, evaluate(steps))
         evaluations += 1
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             if not history:
                 raise FitError
             # A failed factorisation reads as a rise, so the line search takes a shorter step.
-            return (best_loss - history[0]) / rows + 1, np.zeros_like(steps)
+            return (best_loss - history[0]) / scale + 1, np.zeros_like(steps)
         if value < best_loss:
             best_loss, best_steps = float(value), steps.copy()
         if not history:
             history.append(best_loss)
+            # The first step is the gradient itself, and a long one would land on a flat corner.
+            scale = max(rows, np.abs(gradient).max(initial=0) / _FIRST_STEP)
         progress.update(evaluations, best_loss / rows)
         # Measured from the start and per row, so that neither units nor size steer the search.
-        return (value - history[0]) / rows, gradient / rows
+        return (value - history[0]) / scale, gradient / scale
 
     def stop_when_flat(_: np.ndarray) -> None:
         history.append(best_loss)
@@ -81,7 +85,7 @@ def descend(
         if progress.interrupted or not best_steps.size or max_steps <= 1:
             objective(best_steps)
         else:
-            options = {"maxfun": max_steps, "maxcor": 30, "ftol": 0, "gtol": tolerance / 100}
+            options = {"maxfun": max_steps, "maxcor": 30, "ftol": 0, "gtol": tolerance / 1e4}
             settings = {"bounds": Bounds(*limits), "callback": stop_when_flat, "options": options}
             minimize(objective, best_steps, jac=True, method="L-BFGS-B", **settings)
     except KeyboardInterrupt:

@@ -1,6 +1,5 @@
 """Anomalies in trajectories (Dias et al., 2020) and in series of several variables."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -13,8 +12,15 @@ from stratagp.applications.anomalies import tracks
 from stratagp.applications.anomalies.densities import WindowMixture, WindowNeighbours, fit_flow
 from stratagp.applications.anomalies.threshold import ExtremeThreshold, check_risk
 from stratagp.applications.anomalies.tracks import Layout, Piece
-from stratagp.applications.anomalies.windows import Scaling, Windows, above_usual, cut, usual_scores
-from stratagp.estimators.base import Estimator, check_count
+from stratagp.applications.anomalies.windows import (
+    Scaling,
+    Windows,
+    above_usual,
+    cut,
+    usual_scores,
+    without_copies,
+)
+from stratagp.estimators.base import Estimator, check_count, check_positive
 from stratagp.registry import register
 from stratagp.training import Progress
 
@@ -94,9 +100,8 @@ class AnomalyDetector(Estimator):
         super()._check_settings()
         check_count("window", self.window, MAX_WIDTH, optional=False)
         check_risk(self.risk)
-        for name, value in (("step", self.step), ("cycle", self.cycle)):
-            if value is not None and not (isinstance(value, numbers.Real) and 0 < value < np.inf):
-                raise ValueError(f"{name} must be a number above 0, not {value!r}")
+        check_positive("step", self.step)
+        check_positive("cycle", self.cycle)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from ordinary data. `y` may give each row a known class, or leave it missing."""
@@ -108,10 +113,10 @@ class AnomalyDetector(Estimator):
         _, which, times, values = layout.read(X)
         if self.window * values.shape[1] > MAX_WIDTH:
             raise ValueError(f"window × columns is above the limit of {MAX_WIDTH:,}")
-        usual = tracks.usual_step(tracks.each_track(which, times, values), times)
+        usual = tracks.usual_step(tracks.each_track(which, times), times)
         # At twice the step, it matters less how often a device happened to record.
         form = layout, moving, float(self.step or usual * (1 + (moving and layout.timed)))
-        windows = self._cut(X, *form)[0]
+        windows = without_copies(self._cut(X, *form)[0])
         if len(windows.x) < FEWEST_WINDOWS:
             raise ValueError(
                 f"the tracks hold {len(windows.x)} windows of {self.window} steps of {form[2]:g}, "
@@ -173,7 +178,7 @@ class AnomalyDetector(Estimator):
         """The windows, the pieces that they come from, the tracks' names, and the rows."""
         names, which, times, values = layout.read(X)
         resample = moving or self.step is not None
-        each = tracks.each_track(which, times, values)
+        each = tracks.each_track(which, times)
         points = sum(
             np.diff(times[rows]).clip(max=5 * step).sum() / step if resample else len(rows)
             for rows in each
@@ -186,7 +191,9 @@ class AnomalyDetector(Estimator):
         pieces = [
             piece
             for rows in each
-            for piece in tracks.pieces(rows, times, values, step, resample, layout.geographic)
+            for piece in tracks.pieces(
+                rows, times, values, step, resample, moving, layout.geographic
+            )
             if len(piece.times) > self.window - moving
         ]
         if not pieces:

@@ -13,6 +13,7 @@ from stratagp.registry import register
 
 FEWEST = 20  # scores
 _TAIL, _FEWEST_PEAKS, _MOST_PEAKS = 0.02, 50, 5000
+_SHORTEST_STEP = 10  # scores
 _SHAPE_STD = 0.5  # of the shape's prior, which matters with few peaks
 
 
@@ -65,13 +66,13 @@ class ExtremeThreshold(Estimator):
             raise ValueError(
                 f"a threshold needs {FEWEST + window} scores or more, not {len(scores)}"
             )
-        self.reach_, self.recent_ = (-math.inf, math.inf), np.zeros(0)
+        self.reach_, self.recent_, self.run_ = (-math.inf, math.inf), np.zeros(0), np.zeros(0)
         if window:
             sums = np.cumsum(np.append(0, scores[:-1] - scores[0]))
             offsets = scores[window:] - scores[0] - (sums[window:] - sums[:-window]) / window
             self.reach_ = tuple(np.quantile(offsets, [_TAIL, 1 - _TAIL]).tolist())
             self.recent_ = np.full(window, np.median(scores[:window]))
-            scores, self.recent_ = self._offsets(scores)
+            scores, self.recent_, self.run_ = self._offsets(scores)
             scores = scores[window:]
         share = min(max(_TAIL, 2 * self.risk, _FEWEST_PEAKS / len(scores)), 0.25)
         self.tail_start_ = float(np.quantile(scores, 1 - share))
@@ -83,19 +84,26 @@ class ExtremeThreshold(Estimator):
         self._refit()
         return self
 
-    def _offsets(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each score less the level before it, and the values that the level then rests on."""
-        if not len(self.recent_):
-            return scores, self.recent_
+    def _offsets(self, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each score less the level before it; the level's values, and the last run of extremes."""
+        if not (size := len(self.recent_)):
+            return scores, self.recent_, self.run_
         recent, total = collections.deque(self.recent_.tolist()), float(self.recent_.sum())
-        found, (low, high) = scores.tolist(), self.reach_
+        found, (low, high), run = scores.tolist(), self.reach_, self.run_.tolist()
         for at, score in enumerate(found):
-            found[at] = score - (level := total / len(recent))
-            if score == score:
-                # Extremes enter cut short: the level ignores a spike, and still follows a step.
-                recent.append(level + min(max(found[at], low), high))
-                total += recent[-1] - recent.popleft()
-        return np.array(found), np.array(recent)
+            found[at] = offset = score - (level := total / size)
+            if score != score:
+                continue
+            # Extremes enter cut short, so the level ignores a spike. A long run of them is a step.
+            recent.append(level + (kept := min(max(offset, low), high)))
+            total += recent[-1] - recent.popleft()
+            if run and (kept == offset or (run[-1] > level) != (offset > 0)):
+                run = []
+            run += [score] * (kept != offset)
+            if len(run) >= max(size // 2, _SHORTEST_STEP):
+                recent, run = collections.deque([float(np.median(run))] * size), []
+                total = math.fsum(recent)
+        return np.array(found), np.array(recent), np.array(run)
 
     def _refit(self) -> None:
         self.shape_, self.scale_, self.fitted_peaks_ = 0.0, 0.0, self.peaks_
@@ -120,7 +128,7 @@ class ExtremeThreshold(Estimator):
     def stream(self, scores: Any) -> np.ndarray:
         """Marks the alarms among the next scores, and learns the tail further from each in turn."""
         check_is_fitted(self)
-        offsets, self.recent_ = self._offsets(_scores(scores))
+        offsets, self.recent_, self.run_ = self._offsets(_scores(scores))
         counts, alarms = self.count_ + np.cumsum(~np.isnan(offsets)), np.zeros(len(offsets), bool)
         for at in np.flatnonzero(offsets > self.tail_start_):
             self.count_, excess = int(counts[at]), offsets[at] - self.tail_start_

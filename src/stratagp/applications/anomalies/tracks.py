@@ -1,5 +1,6 @@
 """From a table to tracks, and from tracks to the windows that a density scores."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -111,10 +112,10 @@ class Layout:
         return moves
 
 
-def each_track(numbers: np.ndarray, times: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
-    """The rows of each track that have a time and a value, in order of time."""
+def each_track(numbers: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+    """The rows of each track that have a time, in order of time."""
     order = np.lexsort([times, numbers])
-    order = order[~np.isnan(times[order]) & ~np.isnan(values[order]).all(axis=1)]
+    order = order[~np.isnan(times[order])]
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []
 
 
@@ -131,10 +132,13 @@ def pieces(
     values: np.ndarray,
     step: float,
     resample: bool,
+    moving: bool,
     wraps: bool,
 ) -> Iterator[Piece]:
     """One track, cut at long gaps. Missing values, and those at even times, are interpolated."""
-    for own in np.split(rows, np.flatnonzero(np.diff(times[rows]) > _GAP * step) + 1):
+    filled = np.flatnonzero(~np.isnan(values[rows]).all(axis=1))
+    for part in np.split(filled, np.flatnonzero(np.diff(times[rows[filled]]) > _GAP * step) + 1):
+        own = rows[part[0] : part[-1] + 1] if len(part) else part
         given, known = times[own], ~np.isnan(values[own])
         if not known.any(axis=0).all():
             continue
@@ -143,12 +147,15 @@ def pieces(
             if resample
             else given
         )
-        columns = values[own].T
+        columns, near = values[own].T, at[:, None]
         if wraps:
             columns[0, known[:, 0]] = np.unwrap(columns[0, known[:, 0]], period=360)
-        found = np.column_stack(
-            [np.interp(at, given[k], c[k]) for c, k in zip(columns, known.T, strict=True)]
-        )
+        if moving:  # The mean over a step, since a point alone would miss the rows in between.
+            count = 2 * math.ceil(len(given) / len(at))
+            width = np.minimum(2 * np.minimum(near - given[0], given[-1] - near), step)
+            near = near + width * ((np.arange(count) + 0.5) / count - 0.5)
+        each = zip(columns, known.T, strict=True)
+        found = np.column_stack([np.interp(near, given[k], c[k]).mean(axis=1) for c, k in each])
         yield Piece(own, given, at, found if resample else np.where(known, columns.T, found))
 
 

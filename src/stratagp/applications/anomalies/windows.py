@@ -59,6 +59,13 @@ def cut(
     return Windows(x, np.ones((len(x), 1)), tracks, times[: len(x)], ends, rows, paces)
 
 
+def without_copies(windows: Windows) -> Windows:
+    """A track that is given twice would vouch for itself, and lower the threshold."""
+    marks = np.column_stack([windows.ends, windows.x.sum(axis=1), windows.context.sum(axis=1)])
+    kept = np.sort(np.unique(marks, axis=0, return_index=True)[1])
+    return Windows(*(each[kept] for each in windows))
+
+
 def usual_scores(paces: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Paces, and what an ordinary window scores at each, as two rows.
 

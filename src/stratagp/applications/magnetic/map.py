@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from stratagp.applications.magnetic.survey import Survey, stretch_of, survey
 from stratagp.applications.magnetic.walker import Walker, corrected
 from stratagp.estimators.base import Estimator, check_count
-from stratagp.estimators.coordinates import as_box, as_numbers, complete, learn_numeric
+from stratagp.estimators.coordinates import as_box, as_numbers, complete, learn_numeric, ordered_as
 from stratagp.estimators.encoding import as_table, read_targets
 from stratagp.likelihoods import Gaussian
 from stratagp.numerics.chunks import map_rows
@@ -25,6 +25,7 @@ from stratagp.training.particles import Filtered, particle_filter
 _BLOCK = 256  # readings that wait to enter the map together
 _GROWTH = 4  # The parameters are learned again when the readings have grown by this factor.
 _GRID = 200_000  # the most points at which positioning tabulates the map
+_ENOUGH, _STRAY = 200, 3  # Among so many readings, one this many widths away is a mistake.
 
 
 @register
@@ -57,9 +58,23 @@ class MagneticMap(RegressorMixin, Estimator):
         known = ~np.isnan(positions).any(axis=1)
         if (empty := np.isnan(readings[known]).all(axis=0)).any():
             raise ValueError(f"column {names[empty.argmax()]!r} has no values to learn from")
+        if known.sum() >= _ENOUGH:
+            self._check_near(positions[known], np.quantile(positions[known], [0.01, 0.99], axis=0))
         self._survey(positions[known], readings[known])
         self.encoder_, self.target_names_ = encoder, names
         return self
+
+    def _check_near(self, X: np.ndarray, box: np.ndarray) -> None:
+        """One stray position would stretch the basis over empty space, and blur the whole map."""
+        reach = _STRAY * np.ptp(box, axis=0).max() or np.inf
+        far = np.abs(X - X.clip(*box)).max(axis=1) > reach
+        if self.bounds is not None and far.any():
+            far &= np.any(X.clip(*as_box(self.bounds, X.shape[1])) != X, axis=1)
+        if far.any():
+            raise ValueError(
+                f"the position {X[far.argmax()]} is far from the rest, {box[0]} to {box[1]}; "
+                "leave it out, or give `bounds` that hold it"
+            )
 
     def _survey(self, X: np.ndarray, readings: np.ndarray, room: Any = 0.0) -> None:
         box = np.array([X.min(axis=0), X.max(axis=0)]) + room
@@ -81,6 +96,10 @@ class MagneticMap(RegressorMixin, Estimator):
             return self.fit(X, y)
         positions = self.encoder_.codes(self._table_for(X, y), type(self).__name__)
         rows = np.hstack([positions, self._readings(y)])[~np.isnan(positions).any(axis=1)]
+        if self.count_ >= _ENOUGH and len(rows) < _BLOCK:
+            latest = (self.waiting_ or self.rows_)[-1][-1, : (width := positions.shape[1])]
+            box = np.array([np.minimum(self.box_[0], latest), np.maximum(self.box_[1], latest)])
+            self._check_near(rows[:, :width], box)
         self.waiting_ += [rows] * bool(len(rows))
         if sum(map(len, self.waiting_)) >= _BLOCK:
             self._current()
@@ -186,9 +205,14 @@ class MagneticMap(RegressorMixin, Estimator):
         lengthscale, moved = model.lengthscale, track[:, :axes]
         places = found.box
         if start is not None:
-            start = np.ravel(start).astype(float)
+            names = [column.name for column in self.encoder_.columns]
+            start = np.ravel(ordered_as(start, names)).astype(float)
             if start.shape != track.shape[1:] or not np.isfinite(start).all():
                 raise ValueError(f"start must be {track.shape[1]} numbers, not {start}")
+            if np.any(
+                np.abs(start[:axes] - start[:axes].clip(*places)) > np.ptp(places, axis=0).max()
+            ):
+                raise ValueError(f"start is {start}, far off the map: {places[0]} to {places[1]}")
             places = start[:axes] + lengthscale * np.array([[-0.1], [0.1]])
         first = np.hstack([places, [[-0.2, -0.1], [0.2, 0.1]]])
         rates = drift * np.append(np.full(axes, lengthscale), [0.5, 0.1]) / np.sqrt(lengthscale)

@@ -12,7 +12,7 @@ from stratagp.applications.ranging.laplace import fix_each
 from stratagp.applications.ranging.likelihood import RangeErrors
 from stratagp.applications.ranging.scene import Scene, read_scene
 from stratagp.estimators.base import Estimator
-from stratagp.estimators.coordinates import as_numbers
+from stratagp.estimators.coordinates import as_numbers, ordered_as
 from stratagp.numerics.chunks import pad_rows, padded_size
 from stratagp.parameters import Parameter, log_prior, show, unwrap
 from stratagp.priors import LogNormal, Normal
@@ -58,7 +58,8 @@ class RangeCalibration(Estimator):
 
     def fit(self, anchors: Any, ranges: Any, positions: Any) -> Self:
         """From ranges as (fixes, anchors), with NaN for missing ones, and the true positions."""
-        (anchors, ranges), positions = read_scene(anchors, ranges), as_numbers(positions)
+        positions = as_numbers(ordered_as(positions, getattr(anchors, "columns", ())))
+        anchors, ranges = read_scene(anchors, ranges)
         if ranges.ndim != 2 or positions.shape != (len(ranges), anchors.shape[1]):
             raise ValueError(
                 "a calibration needs a row of ranges and a true position for each fix: got shapes "
@@ -92,6 +93,15 @@ class RangeCalibration(Estimator):
             )
         self.anchors_, self.count_ = anchors, int(seen.sum())
         return self
+
+    def check_anchors(self, anchors: np.ndarray) -> None:
+        """They may have been moved, but the same places in another order are a mistake."""
+        check_is_fitted(self)
+        if self.anchors_.shape != anchors.shape:
+            raise ValueError(f"the calibration is for anchors of shape {self.anchors_.shape}")
+        places = [{*map(tuple, each)} for each in (self.anchors_, anchors)]
+        if places[0] == places[1] and np.any(self.anchors_ != anchors):
+            raise ValueError("the calibration has these anchors in another order; use that one")
 
     def summary(self) -> str:
         """What was fitted and what it learned, in words."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from stratagp.applications.ranging.calibration import RangeCalibration
 from stratagp.applications.ranging.laplace import Fixes, fix_each
@@ -16,6 +15,7 @@ from stratagp.applications.ranging.scene import Scene, read_scene
 
 _GUESS = 0.02  # a range's std as a share of the usual range, until the misfits say more
 _TRIED = 2048  # fixes from which the std is estimated
+_WILD = 200  # times the usual squared misfit, beyond which a fix holds a faulty range
 
 
 def _spreads(name: str, given: Any, count: int, lowest: float = 0.0) -> np.ndarray:
@@ -33,8 +33,11 @@ def _estimated_std(scene: Scene) -> np.ndarray:
     distances = np.linalg.norm(fix_each(scene).position[:, None] - scene.anchors, axis=2)
     spare = np.maximum(scene.seen.sum(axis=1) - dimensions, 0)
     squares = (scene.seen * (scene.ranges - distances) ** 2)[spare > 0]
-    if not (freedom := spare.sum()):
+    if not len(spare := spare[spare > 0]):
         return guess
+    misfits = squares.sum(axis=1) / spare
+    sound = misfits <= _WILD * np.median(misfits)
+    squares, freedom = squares[sound], spare[sound].sum()
     variance = max(
         squares.sum() / freedom - np.mean(scene.errors.anchor_std**2), 0.1 * squares.sum() / freedom
     )
@@ -82,13 +85,9 @@ def multilaterate(
     std = _GUESS * np.nanmedian(ranges) if range_std is None else range_std
     errors, widening = RangeErrors(_spreads("range_std", std, count, 1e-100)), 1.0
     if calibration is not None:
-        check_is_fitted(calibration)
+        calibration.check_anchors(anchors)
         if range_std is not None:
             raise ValueError("give range_std or a calibration, not both")
-        if calibration.anchors_.shape != anchors.shape:
-            raise ValueError(
-                f"the calibration is for anchors of shape {calibration.anchors_.shape}"
-            )
         errors, widening = calibration.errors_, calibration.widening_
     errors = replace(errors, anchor_std=_spreads("anchor_std", anchor_std, count))
     scene = Scene.of(anchors, np.atleast_2d(ranges), errors, prior)

@@ -10,6 +10,7 @@ import psutil
 
 from stratagp.data import Data
 from stratagp.estimators.copies import MergedRows
+from stratagp.estimators.one_row import OneRow
 from stratagp.kernels import Kernel, Matern52
 from stratagp.likelihoods import Likelihood
 from stratagp.means import Constant, Mean
@@ -44,6 +45,13 @@ class Fit:
     origin: np.ndarray | None = None  # see `MergedRows`; the exact GP keeps it
     missing_targets: int = 0
     draws: Any = None  # `ParameterDraws`, where the parameters were integrated out
+
+    @functools.cached_property
+    def one_row(self) -> OneRow | None:
+        return OneRow(self.posterior) if OneRow.serves(self.posterior) else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "one_row"}
 
     @property
     def counted_rows(self) -> str:

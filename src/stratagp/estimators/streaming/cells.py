@@ -13,6 +13,25 @@ from stratagp.registry import register
 MAX_CELLS, MAX_SPLINES = 2048, 64
 _PLACES_A_SPLINE = 2.5
 ROOM = 0.05  # around the first places, as a share of their range
+_LONGEST_GAP, _FEWEST_GAPS = 3, 7  # The first is in spans of the rest of the stream.
+
+
+def check_gaps(times: np.ndarray, covered: tuple[float, float] | None, step: Any) -> None:
+    """Refuse a stray time, such as a clock's zero. The cells would merge for good to reach it."""
+    gaps = np.diff(times := np.unique(np.append(times, covered or ())))
+    if covered:
+        gaps[(times[:-1] >= covered[0]) & (times[1:] <= covered[1])] = 0
+    elif len(gaps) < _FEWEST_GAPS:
+        return
+    if not gaps.any():
+        return
+    rest = np.ptp(times) - (longest := gaps.max())
+    if longest > max(_LONGEST_GAP * rest, MAX_CELLS * (step or np.median(gaps))):
+        raise ValueError(
+            f"the times jump from {times[gaps.argmax()]:.12g} to {times[gaps.argmax() + 1]:.12g} "
+            f"(dates count in days since 1970), and otherwise span {rest:.6g}. No row of this "
+            "batch was added; leave the stray rows out, or start a new model"
+        )
 
 
 @register
@@ -30,7 +49,7 @@ class Cells:
 
     @staticmethod
     def around(
-        places: np.ndarray, times: np.ndarray, y: np.ndarray, box: Any, n_splines: Any
+        places: np.ndarray, times: np.ndarray, y: np.ndarray, box: Any, n_splines: Any, step: Any
     ) -> "Cells":
         """Empty cells and splines that suit these first readings."""
         width, low, high = places.shape[1], places.min(axis=0), places.max(axis=0)
@@ -41,12 +60,10 @@ class Cells:
         count = n_splines or max(2, int(wanted ** (1 / width) + 1e-9))
         if (size := count**width) > 4 * MAX_SPLINES:
             raise ValueError(f"{size} splines are more than the limit of {4 * MAX_SPLINES}")
-        gaps = np.diff(np.unique(times))
-        step = (
-            max(float(np.median(gaps)), float(np.ptp(times)) / (MAX_CELLS - 1))
-            if len(gaps)
-            else 1.0
-        )
+        if step is None and len(gaps := np.diff(np.unique(times))):
+            # A whole number of cells spans the times, so that months of uneven length stay apart.
+            step = float(np.ptp(times)) / min(np.rint(gaps / np.median(gaps)).sum(), MAX_CELLS - 1)
+        step = step or 1.0
         empty = np.zeros((0, size, size)), np.zeros((0, size)), np.zeros(0)
         splines = Splines(box, np.full(width, count))
         return Cells(splines, float(times.min()) - step / 2, step, float(y.mean()), *empty)

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stratagp.estimators.base import Estimator, check_count
+from stratagp.estimators.base import Estimator, check_count, check_positive
 from stratagp.estimators.coordinates import as_box, as_numbers, complete, learn_numeric, position_of
 from stratagp.estimators.encoding import read_targets
-from stratagp.estimators.streaming.cells import Cells
+from stratagp.estimators.streaming.cells import Cells, check_gaps
 from stratagp.estimators.streaming.surface import Surface
 from stratagp.likelihoods import Gaussian
 from stratagp.numerics.chunks import map_rows
@@ -30,18 +30,26 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         time: The name or position of the times. Default: the column of dates, or else the last.
         bounds: (lowest, highest) for each coordinate. Default: around the first 5,000 readings.
         n_splines: Along each coordinate. Default: two for every five places, up to 64 in all.
+        step: The resolution in time; dates count in days. Default: the first readings' spacing.
     """
 
     def __init__(
-        self, *, time: str | int | None = None, bounds: Any = None, n_splines: int | None = None
+        self,
+        *,
+        time: str | int | None = None,
+        bounds: Any = None,
+        n_splines: int | None = None,
+        step: float | None = None,
     ) -> None:
         self.time = time
         self.bounds = bounds
         self.n_splines = n_splines
+        self.step = step
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from these readings alone. Rows with a missing value are left out."""
         check_count("n_splines", self.n_splines, 256)
+        check_positive("step", self.step)
         encoder, codes = learn_numeric(self._table_for(X, y), "places and times")
         if not 2 <= (width := codes.shape[1]) <= 4:
             raise ValueError(f"X needs times and one to three coordinates, not {width} columns")
@@ -52,10 +60,12 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         rows = self._rows(codes[:, order], values, self._given_box(width - 1))
         if not len(rows):
             raise ValueError("no row has a place, a time and a reading")
+        check_gaps(rows[:, -2], None, self.step)
         cells = self._laid_out(rows)
         self.encoder_, self.order_, self.target_names_ = encoder, order, names
         self.cells_: Cells | None = cells if self._is_warm(rows) else None
         self.waiting_, self.count_ = [] if self.cells_ else [rows], len(rows)
+        self.span_: tuple[float, float] = float(rows[:, -2].min()), float(rows[:, -2].max())
         self._surface: Surface | None = None
         return self
 
@@ -66,11 +76,23 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         codes = self.encoder_.codes(self._table_for(X, y), type(self).__name__)[:, self.order_]
         box = self.cells_.splines.box if self.cells_ else self._given_box(codes.shape[1] - 1)
         rows = self._rows(codes, as_numbers(y), box)
+        self._check_times(rows[:, -2])
         self.waiting_.append(rows)
         self.count_, self._surface = self.count_ + len(rows), None
-        if len(self.waiting_) >= _BLOCK or len(rows) >= _BLOCK:
+        if max(len(self.waiting_), len(rows)) >= _BLOCK or self.count_ % WARM_UP < len(rows):
             self._take_in()
         return self
+
+    def _check_times(self, times: np.ndarray) -> None:
+        """A time within the stream's span of what it has covered needs no closer look."""
+        low, high = self.span_
+        if len(times) and (times.min() < 2 * low - high or times.max() > 2 * high - low):
+            held = np.concatenate([times, *(rows[:, -2] for rows in self.waiting_)])
+            if self.cells_:
+                check_gaps(held, self.span_, self.cells_.step)
+            else:
+                check_gaps(held, None, self.step)
+        self.span_ = float(times.min(initial=low)), float(times.max(initial=high))
 
     def _given_box(self, width: int) -> np.ndarray | None:
         box = None if self.bounds is None else as_box(self.bounds, width)
@@ -97,7 +119,7 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
 
     def _laid_out(self, rows: np.ndarray) -> Cells:
         parts = rows[:, :-2], rows[:, -2], rows[:, -1]
-        cells = Cells.around(*parts, self._given_box(rows.shape[1] - 2), self.n_splines)
+        cells = Cells.around(*parts, self._given_box(rows.shape[1] - 2), self.n_splines, self.step)
         cells.add(*parts)
         return cells
 

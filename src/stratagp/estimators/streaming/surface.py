@@ -38,7 +38,9 @@ class Surface:
         self.origin = cells.origin + (used[0] - before + 0.5) * cells.step
         self.seen, count = np.asarray(self.squares.any(axis=(1, 2))), self.squares.sum()
         self.variance = self.totals.sum() / count - (self.products.sum() / count) ** 2
-        self.variance = max(self.variance, (1e-9 * (abs(self.level) or 1)) ** 2)
+        self.variance = max(
+            self.variance, ((1e-9 if count > 1.5 else 1) * (abs(self.level) or 1)) ** 2
+        )
         weights = count / _ROWS_A_WEIGHT * len(self.seen) / span
         self.cosines = max(1, int(weights / self.products.shape[1]))
         self.solution = self._solved(self.seen)

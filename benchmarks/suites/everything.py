@@ -1,0 +1,58 @@
+"""Tables of every estimator and command at three sizes, and of calibration."""
+
+import itertools
+
+import numpy as np
+
+from benchmarks.catalogue import COMMANDS, ESTIMATORS
+from benchmarks.harness import cell, on_one_core_each
+from benchmarks.tasks import prior
+
+FACTORS = 0.1, 1, 10  # of the usual size
+_COLUMNS = {
+    "Rows": "{rows:,}",
+    "Fit s": "{fit:.1f}",
+    "Warm": "{refit:.1f}",
+    "Compilations": "{compilations}",
+    "1,000 rows s": "{predict:.2f}",
+    "Warm ms": "{again_ms:.0f}",
+    "First row s": "{first_row:.2f}",
+    "Later rows ms": "{row_ms:.2g}",
+    "Save s": "{save:.2f}",
+    "Load s": "{load:.2f}",
+    "File MB": "{file_mb:.1f}",
+    "Peak MB": "{peak_mb:.0f}",
+}
+
+
+def estimators(quick):
+    yield "Estimator", *_COLUMNS
+    jobs = itertools.product(list(ESTIMATORS)[:: 3 if quick else 1], FACTORS[: 1 if quick else 3])
+    cells = {job: ("everything.estimator", *job) for job in jobs}
+    for (name, _), found in on_one_core_each(cells).items():
+        found |= {"again_ms": 1000 * found["again"], "row_ms": 1000 * found["row"]}
+        yield name, *(form.format(**found).replace("nan", "–") for form in _COLUMNS.values())
+
+
+def commands(quick):
+    factors = FACTORS[: 1 if quick else 3]
+    yield "Command", *(f"× {factor}: seconds / peak MB" for factor in factors)
+    found = on_one_core_each({factor: ("everything.commands", factor) for factor in factors})
+    for name in COMMANDS:
+        yield name, *("{:.1f} / {:.0f}".format(*each[name]) for each in found.values())
+
+
+def one_row(quick):
+    yield "Method", "Microseconds"
+    for method in ["exact", "sparse", *["sklearn"] * (not quick)]:
+        yield method, f"{1e6 * cell('stratagp', 'everything.one_row', method)['seconds']:.0f}"
+
+
+def own_prior(quick):
+    yield "Model", "Function, 50%", "Function, 95%", "Target, 50%", "Target, 95%"
+    names = list(prior.SETTINGS)[: 3 if quick else None]
+    draws = {name: 20 if name in ("deep", "sghmc", "svgp") else 40 for name in names}
+    found = on_one_core_each({name: ("prior.coverage", name, draws[name]) for name in names})
+    for name in names:
+        covered = 100 * np.transpose(found[name]["covered"])
+        yield name, *(f"{e.mean():.1f} ± {e.std(ddof=1) / len(e) ** 0.5:.1f}" for e in covered)
