@@ -1,5 +1,6 @@
 """One complete row's mean and standard deviation in a single compiled call, for loops."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratagp import queries
+from stratagp.layers import Process
 from stratagp.models import Posterior, ShallowPosterior
 from stratagp.numerics.scope import outermost_jit, precision
 from stratagp.parameters import unwrap
@@ -21,18 +23,28 @@ def _moments(form: Any, leaves: list[Array], x: Array) -> Array:
     return queries.moments(queries.Row(likelihood, means, variances.clip(1e-300), np.zeros(1)))
 
 
+def _with_one_factor(process: Process) -> Process:
+    """AᵀA − AᵀRRᵀA as a single square, where it is one. Reading the matrices is a row's cost."""
+    if process.root is None or len(process.root) > 1:
+        return process
+    (root,), (whitener,) = process.root, process.whitener
+    shares, directions = np.linalg.eigh(np.eye(len(root)) - root @ root.T)
+    merged = (directions * np.sqrt(shares.clip(0))).T @ whitener
+    return replace(process, whitener=merged[None], root=None) if shares[0] > -1e-12 else process
+
+
 class OneRow:
     """A posterior that waits on the device as a flat list, so that a call walks no tree."""
 
     def __init__(self, posterior: Posterior) -> None:
-        leaves, self._form = jax.tree.flatten(unwrap(posterior))
+        leaves, self._form = jax.tree.flatten(unwrap(posterior).with_each(_with_one_factor))
         with precision():
             self._leaves = jax.device_put(leaves)
 
     @staticmethod
     def serves(posterior: Posterior) -> bool:
         size = sum(map(np.size, jax.tree.leaves(posterior)))
-        return type(posterior) is ShallowPosterior and size <= _MOST_NUMBERS
+        return isinstance(posterior, ShallowPosterior) and size <= _MOST_NUMBERS
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         with precision():
