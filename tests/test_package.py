@@ -49,3 +49,21 @@ def test_core_refuses_float32_unless_asked():
         jax.jit(lambda X: kernel.gram(X))(X)
     with sg.precision("float32"):
         assert kernel.gram(X.astype(np.float32)).dtype == np.float32
+
+
+@pytest.mark.slow
+def test_a_missing_extra_names_its_install_command():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["numpyro", "optuna", "blackjax", "distributed"]))
+import stratagp as sg
+from stratagp.cli.fitting import _client
+from stratagp.training.mcmc import _blackjax
+for use in (lambda: sg.programs, lambda: sg.OptunaSampler, _blackjax, lambda: _client("here")):
+    try:
+        use()
+    except (ImportError, ValueError) as error:
+        print(str(error).partition("pip install ")[2])
+"""
+    extras = "numpyro", "optuna", "samplers", "dask"
+    assert run(code).stdout.split() == [f"'stratagp[{name}]'" for name in extras]

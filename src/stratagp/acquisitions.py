@@ -66,6 +66,8 @@ class Acquisition:
 
 @dataclass(frozen=True)
 class ExpectedImprovement(Acquisition):
+    """By how much a run is expected to beat the best so far, beyond a margin."""
+
     margin: float = 0.0
 
     def __post_init__(self) -> None:
@@ -91,6 +93,8 @@ class NoisyImprovement(ExpectedImprovement):
 
 @dataclass(frozen=True)
 class ProbabilityOfImprovement(ExpectedImprovement):
+    """The chance that a run beats the best so far by a margin."""
+
     margin: float = 0.1
 
     def log_gain(self, mean: np.ndarray, std: np.ndarray, best: float) -> np.ndarray:
@@ -177,6 +181,7 @@ BY_NAME = {
 
 
 def as_acquisition(given: Any) -> Acquisition | Hedge:
+    """The acquisition or portfolio that a setting stands for."""
     if isinstance(given, Acquisition | Hedge):
         return given
     if not isinstance(given, str) or given not in BY_NAME:

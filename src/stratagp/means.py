@@ -13,6 +13,8 @@ from stratagp.registry import register
 
 
 class Mean(Part):
+    """The prior mean: a function from rows to a column for each output."""
+
     family: ClassVar[str] = "mean"
 
     @abc.abstractmethod
@@ -25,6 +27,8 @@ def _level(scales: Scales) -> Parameter:
 
 @register
 class Zero(Mean):
+    """Zero everywhere."""
+
     @formula
     def __call__(self, X: Array) -> Array:
         return jnp.zeros((len(X), 1))
@@ -32,6 +36,8 @@ class Zero(Mean):
 
 @register
 class Identity(Mean):
+    """Each output is its input, as in a hidden layer."""
+
     @formula
     def __call__(self, X: Array) -> Array:
         return X
@@ -39,6 +45,8 @@ class Identity(Mean):
 
 @register
 class Constant(Mean):
+    """One learned level for each output."""
+
     value: Value = learned(signed=True)
 
     @formula

@@ -24,6 +24,8 @@ def _numbers() -> Any:
 
 
 class Prior(eqx.Module):
+    """A density on a parameter's value, in its own units."""
+
     family: ClassVar[str] = "prior"
 
     @abc.abstractmethod
@@ -33,6 +35,8 @@ class Prior(eqx.Module):
 
 @register
 class Normal(Prior):
+    """For a signed parameter."""
+
     mean: Any = _numbers()
     std: Any = _numbers()
 
@@ -54,6 +58,8 @@ class LogNormal(Prior):
 
 @register
 class Gamma(Prior):
+    """For a positive parameter, with mean shape / rate."""
+
     shape: Any = _numbers()
     rate: Any = _numbers()
 

@@ -28,6 +28,7 @@ def assert_whole(model, X, path):
     sg.save(model, path)
     np.testing.assert_array_equal(sg.load(path).predict(X, True), (mean, std))
     np.testing.assert_allclose(model.predict(np.roll(X, 1, 0))[1], mean[0], rtol=1e-8)
+    np.testing.assert_allclose(model.predict(X[:1], True), (mean[:1], std[:1]), rtol=1e-8)
     draws = model.sample(X, 400)
     assert (np.abs(draws.mean(axis=0) - mean) < std / 2).all()
     assert np.median(draws.std(axis=0) / std) == pytest.approx(1, abs=0.2)

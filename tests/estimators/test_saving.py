@@ -28,6 +28,17 @@ def test_each_format_version_has_a_kept_file():
 
 
 def answers(model, rows):
+    numbers = np.linspace([0.1, 0.9, 3], [1.2, 0.3, 9], 5)
+    if isinstance(model, sg.AnomalyDetector):
+        return model.score_rows(numbers[:, :2])[model.window :]
+    if isinstance(model, sg.RangeCalibration):
+        return sg.multilaterate(
+            model.anchors_, 5 + numbers[:, [0, 1, 0, 1]], calibration=model
+        ).position
+    if isinstance(model, sg.ExtremeThreshold):
+        return [model.threshold_, *model.predict(numbers[:, 2])]
+    if isinstance(model, sg.OperatorRegressor | sg.MagneticMap | sg.SpatioTemporalRegressor):
+        return model.predict(numbers[:, : model.n_features_in_], True)
     if hasattr(model, "simulate"):
         dist = model.simulate(rows.assign(x=[1.5, 0.5, -1.0])[["x"]], [0.3])
         return dist.mean, dist.std

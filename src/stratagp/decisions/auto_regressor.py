@@ -43,6 +43,7 @@ class StackedFit(Fit):
     validation: str = ""
     notes: tuple[str, ...] = ()
     clock_acted: bool = False
+    one_row = None  # `posterior` alone is not the answer.
 
     @property
     def members(self) -> list[Fit]:

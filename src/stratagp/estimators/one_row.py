@@ -9,7 +9,8 @@ from jaxtyping import Array
 
 from stratagp import queries
 from stratagp.layers import Process
-from stratagp.models import Posterior, ShallowPosterior
+from stratagp.models import DeepPosterior, Posterior, ShallowPosterior
+from stratagp.models.shallow.basis import BasisPosterior
 from stratagp.numerics.scope import outermost_jit, precision
 from stratagp.parameters import unwrap
 
@@ -20,7 +21,8 @@ def _moments(form: Any, leaves: list[Array], x: Array) -> Array:
     posterior = jax.tree.unflatten(form, leaves)
     (means,), (variances,) = posterior.mixture(x)
     likelihood = jax.tree.map(lambda leaf: leaf[None], posterior.likelihood)
-    return queries.moments(queries.Row(likelihood, means, variances.clip(1e-300), np.zeros(1)))
+    equal = np.full(len(means), -np.log(len(means)))
+    return queries.moments(queries.Row(likelihood, means, variances.clip(1e-300), equal))
 
 
 def _with_one_factor(process: Process) -> Process:
@@ -37,14 +39,16 @@ class OneRow:
     """A posterior that waits on the device as a flat list, so that a call walks no tree."""
 
     def __init__(self, posterior: Posterior) -> None:
-        leaves, self._form = jax.tree.flatten(unwrap(posterior).with_each(_with_one_factor))
+        if isinstance(posterior := unwrap(posterior), ShallowPosterior):
+            posterior = posterior.with_each(_with_one_factor)
+        leaves, self._form = jax.tree.flatten(posterior)
         with precision():
             self._leaves = jax.device_put(leaves)
 
     @staticmethod
     def serves(posterior: Posterior) -> bool:
-        size = sum(map(np.size, jax.tree.leaves(posterior)))
-        return isinstance(posterior, ShallowPosterior) and size <= _MOST_NUMBERS
+        whole = isinstance(posterior, ShallowPosterior | DeepPosterior | BasisPosterior)
+        return whole and sum(map(np.size, jax.tree.leaves(posterior))) <= _MOST_NUMBERS
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         with precision():

@@ -168,6 +168,8 @@ class Combination(Kernel):
 
 @register
 class Sum(Combination):
+    """`left + right`: two independent functions added up."""
+
     def _cross(self, A: Points, B: Points) -> Array:
         return self.left.cross(A, B) + self.right.cross(A, B)
 
@@ -198,6 +200,8 @@ class Sum(Combination):
 
 @register
 class Product(Combination):
+    """`left * right`: rows are alike where both kernels say so."""
+
     def _cross(self, A: Points, B: Points) -> Array:
         return self.left.cross(A, B) * self.right.cross(A, B)
 

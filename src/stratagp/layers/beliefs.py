@@ -20,6 +20,8 @@ def row_weights(data: Data) -> Array:
 
 
 class Belief(eqx.Module):
+    """A Gaussian posterior over each row's latent input."""
+
     @abc.abstractmethod
     def infer(self, data: Data, key: Array | None = None) -> tuple[Normals, Array]:
         """Each row's marginal, and the divergence of the whole from its prior."""

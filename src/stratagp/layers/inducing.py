@@ -16,6 +16,8 @@ from stratagp.registry import register
 
 
 class Inducing(eqx.Module):
+    """Values that summarise a function: at points, of patches, or of a basis."""
+
     @abc.abstractmethod
     def Kuu(self, kernel: Kernel) -> Float[Array, "m m"]: ...
 

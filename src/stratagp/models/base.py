@@ -128,6 +128,8 @@ class Posterior(eqx.Module):
 
 
 class Model(eqx.Module):
+    """Immutable parts, with an objective to train and a way to condition on data."""
+
     @abc.abstractmethod
     def objective(self, data: Data, key: Array | None = None) -> Array:
         """The log evidence, or a lower bound on it."""
@@ -179,6 +181,8 @@ class SubjectPosterior(Posterior):
 
 @register
 class ShallowPosterior(Posterior):
+    """The posterior of one layer, which is Gaussian."""
+
     process: Any  # a Process, or a ParallelProcess
 
     def describe(self) -> dict[str, Any]:

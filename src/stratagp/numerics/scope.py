@@ -72,7 +72,7 @@ def outermost_jit(function: F, *static: int, brief: bool, soon: bool = False) ->
     )
 
 
-def sized_jit(function: F, *static: int, calls: int) -> F:
+def sized_jit(function: Callable[..., Any], *static: int, calls: int) -> Callable[..., Any]:
     """`jax.jit`, but compiled `soon` where that many calls on such arguments are little work.
 
     That halves both the time to compile and the speed of the code.
@@ -87,7 +87,7 @@ def sized_jit(function: F, *static: int, calls: int) -> F:
             return usual(*args, **kwargs)
         return outermost_jit(function, *static, brief=False, soon=True)(*args, **kwargs)
 
-    return cast(F, chosen)
+    return chosen
 
 
 @functools.cache

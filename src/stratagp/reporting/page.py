@@ -164,8 +164,8 @@ def report(
         test: Inputs and targets that the model has not seen. Without them, a copy of the model is
             fitted to four fifths of the rows and scored on the rest.
         groups: A label for each row; a group is held out whole.
-        sample_weight, noise_variance: As they were given to `fit`. The test rows' known noise is
-            a third entry of `test`.
+        sample_weight: As it was given to `fit`.
+        noise_variance: The same. The test rows' known noise is a third entry of `test`.
     """
     if not isinstance(model, Supervised):
         raise TypeError(f"a report needs a GP regressor or classifier, not {type(model).__name__}")

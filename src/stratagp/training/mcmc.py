@@ -24,7 +24,7 @@ def _blackjax() -> Any:
         import blackjax.smc.resampling
     except ModuleNotFoundError:
         raise ModuleNotFoundError(
-            "the samplers need BlackJAX: install 'stratagp[samplers]'"
+            "the samplers need BlackJAX: pip install 'stratagp[samplers]'"
         ) from None
     return blackjax
 

@@ -30,6 +30,8 @@ class FitError(RuntimeError):
 
 @dataclass(frozen=True)
 class Trained(Generic[T]):
+    """What a trainer ends with, and why it stopped."""
+
     parameters: T
     loss: float
     steps: int

@@ -188,7 +188,8 @@ def solve_ode(
     Args:
         f: Any Python function of a time and an array.
         t_eval: Times within `t_span` at which to report. Default: the solver's own steps.
-        rtol, atol: Of each step's error. Default `atol`: rtol / 1000 of the largest entry of y0.
+        rtol: The relative error allowed in each step.
+        atol: The absolute one. Default: rtol / 1000 of the largest entry of y0.
         order: How many derivatives the state holds, from 1 to 6.
         max_step: The longest step; a shorter event can be missed. Default: 1/64 of the span.
     """

@@ -101,7 +101,8 @@ class Quadrature(Campaign):
     Args:
         measure: A list of dimensions, or a dict from their names to them. Along (low, high) the
             function is integrated, and along a `priors.Normal` its expectation is taken.
-        n_initial, checkpoint: As for `Optimizer`.
+        n_initial: As for `Optimizer`.
+        checkpoint: The same.
     """
 
     def __init__(

@@ -22,6 +22,8 @@ from stratagp.registry import register
 
 @register
 class Projected(Belief):
+    """The belief about W(x) x, where each entry of W is a sparse GP."""
+
     rows: SparseLayer  # Each leaf has a first axis over the rows of W.
     lift: Linear  # Standardises x and appends a 1, without which h(0) = 0 would be certain.
 

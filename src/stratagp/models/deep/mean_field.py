@@ -17,6 +17,8 @@ from stratagp.registry import register
 
 @register
 class MeanFieldGP(Model):
+    """A deep GP with a Gaussian belief about each row's hidden values."""
+
     top: Any  # a `Belief` with `process(data)`: `Regressed`, or `Projected` for a Mahalanobis GP
     stack: Stack
 

@@ -59,6 +59,8 @@ def fixed_points(hidden: Sequence[Layer], count: int | None = None) -> np.ndarra
 
 @register
 class DeepPosterior(Posterior):
+    """A mixture over fixed draws through the hidden layers."""
+
     layers: tuple[Any, ...]  # conditioned; the last is a Process or a ParallelProcess
     points: Any  # see `fixed_points`
     input_skip: bool = eqx.field(static=True)

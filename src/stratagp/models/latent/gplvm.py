@@ -28,6 +28,8 @@ Sums = tuple[list[list[Statistics]], Any]
 
 @register
 class LatentModel(eqx.Module):
+    """A belief about latent inputs, and a stack of mappings from them to each view."""
+
     top: Belief
     stacks: tuple[Stack, ...]
     ends: tuple[int, ...] = eqx.field(static=True)  # of each view's columns among the targets

@@ -31,6 +31,8 @@ JITTER = 1e-12  # a share of each row's prior variance, added to its noise
 
 @register
 class ExactGP(Model):
+    """Gaussian noise, with the function integrated out exactly."""
+
     kernel: Kernel = eqx.field(default_factory=Matern52)
     mean: means.Mean = eqx.field(default_factory=means.Constant)
     likelihood: Gaussian = eqx.field(default_factory=Gaussian)
@@ -114,6 +116,8 @@ def _whiteners(roots: Array, covariances: Array) -> Array:
 
 @register
 class ExactPosterior(ShallowPosterior):
+    """It keeps its rows, to leave one out or to add more."""
+
     data: Data
 
     @property

@@ -18,6 +18,8 @@ JITTER = 1e-10  # a share of the prior variance, added to Kuu and to the noise
 
 @register
 class SparseGP(Model):
+    """Gaussian noise under the collapsed bound."""
+
     inducing: layers.Inducing
     kernel: Kernel = eqx.field(default_factory=Matern52)
     mean: means.Mean = eqx.field(default_factory=means.Constant)

@@ -12,6 +12,8 @@ from stratagp.registry import register
 
 @register
 class SVGP(Model):
+    """Any likelihood, with an explicit posterior of the inducing values."""
+
     layer: SparseLayer | ParallelLayer
     likelihood: Likelihood
 

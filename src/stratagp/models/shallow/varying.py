@@ -133,6 +133,8 @@ class VaryingGP(Model):
 
 @register
 class VaryingPosterior(Mixed):
+    """A mixture of Kalman posteriors, over draws of the lengthscale and the amplitude."""
+
     base: Kernel
     mean: means.Mean
 

@@ -49,6 +49,8 @@ class WishartNoise(eqx.Module):
 
 @register
 class WishartGP(Model):
+    """Targets whose covariance is a product of Gaussian processes."""
+
     layer: SparseLayer
     noise: WishartNoise
 
