@@ -80,7 +80,7 @@ def raw_model(raw_table):
     return sg.GPRegressor().fit(raw_table.drop(columns="crop"), raw_table["crop"])
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
     """Two worker processes on loopback, each restarted if it dies."""
     from distributed import Client, LocalCluster

@@ -82,12 +82,18 @@ def descend(
             raise StopIteration
 
     try:
-        if progress.interrupted or not best_steps.size or max_steps <= 1:
-            objective(best_steps)
-        else:
-            options = {"maxfun": max_steps, "maxcor": 30, "ftol": 0, "gtol": tolerance / 1e4}
-            settings = {"bounds": Bounds(*limits), "callback": stop_when_flat, "options": options}
-            minimize(objective, best_steps, jac=True, method="L-BFGS-B", **settings)
+        first = objective(best_steps)
+        if best_steps.size and max_steps > 1 and not progress.interrupted:
+            flat = tolerance / 100 * rows / scale
+            minimize(
+                lambda steps: objective(steps) if steps.any() else first,
+                best_steps,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=Bounds(*limits),
+                callback=stop_when_flat,
+                options={"maxfun": max_steps, "maxcor": 30, "ftol": 0, "gtol": flat},
+            )
     except KeyboardInterrupt:
         progress.interrupted = True
     status: Status = "step limit" if evaluations >= max_steps else "converged"
