@@ -15,7 +15,9 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -q
 
+# The workers and the examples share what they compile, also with later runs.
 test-all: $(VENV)/installed
+	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1 \
 	$(BIN)/pytest -q -m '' --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/installed
