@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -181,3 +182,14 @@ def test_embed_writes_coordinates_and_a_picture(run, tmp_path):
     assert list(found) == ["dose", "watered", "z0", "z1", "z0_std", "z1_std"] and len(found) == 120
     assert (tmp_path / "z.png").stat().st_size > 10_000
     assert "must end in .png" in run("embed table.csv --plot z.doc").error
+
+
+@pytest.mark.slow
+def test_results_are_utf8_in_any_locale(raw_model, raw_table, tmp_path):
+    sg.save(raw_model, tmp_path / "m.sgp")
+    raw_table[:2].assign(who="Zoë 李").to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "stratagp", "predict", "m.sgp", "t.csv", "--keep", "who"]
+    printed = subprocess.check_output(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert printed.decode().splitlines()[1].startswith("Zoë 李,")

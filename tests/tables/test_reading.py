@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import stratagp as sg
 from stratagp import read_table
 from stratagp.tables import cells, files
 
@@ -219,3 +220,8 @@ def test_short_years_and_months(written, meant):
 def test_short_years_across_the_turning_point_are_refused():
     with pytest.raises(ValueError, match="four-digit year"):
         cells.days(pd.Series(["15/06/49", "15/06/50"]))
+
+
+def test_dashes_under_the_numbers_alone_are_a_row_of_units(tmp_path):
+    (path := tmp_path / "t.csv").write_text("day,a,b\n,-,-\n2024-01-01,1,2\n2024-01-02,3,4\n")
+    assert list(sg.read_table(path)["a"]) == ["1", "3"]

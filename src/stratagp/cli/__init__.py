@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import io
 import sys
 from enum import StrEnum
 from importlib import import_module
@@ -356,6 +357,8 @@ def _repeated(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe would get the locale's encoding.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(_repeated(sys.argv[1:]))
     except OSError as error:

@@ -37,7 +37,9 @@ def _choose(
     table: np.ndarray, inputs: int, groups: np.ndarray, sizes: Any, seed: int, progress: Progress
 ) -> tuple[int, float]:
     """The size and floor with the best ln p(y | x) on groups that were held out."""
-    rng = np.random.default_rng(seed)
+    rng, distinct = np.random.default_rng(seed), np.unique(table, axis=0, return_index=True)[1]
+    if len(distinct) > len(table) / 2:  # A few copies are an accident, and many are frequencies.
+        table, groups = table[distinct := np.sort(distinct)], groups[distinct]
     folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
     chosen = rng.permutation(len(table))[:_SEARCH_ROWS]
     table, folds, scores = table[chosen], folds[chosen], {}

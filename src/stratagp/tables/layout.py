@@ -102,7 +102,7 @@ def _is_units_row(table: pd.DataFrame) -> bool:
     if ((below == first).any().to_numpy() & ~blank).any():
         return False
     words = first[valued & ~blank & ~cells.holds_value(first).to_numpy()]
-    dashes = (first[valued] == "-").sum() if words.size or (first == "-").all() else 0
+    dashes = (first[valued] == "-").sum() if words.size or first.isin(["-", ""]).all() else 0
     return bool(len(words) + dashes > 1 or words.str.fullmatch(r"\[.*\]|\(.*\)").any())
 
 
