@@ -37,9 +37,7 @@ def _choose(
     table: np.ndarray, inputs: int, groups: np.ndarray, sizes: Any, seed: int, progress: Progress
 ) -> tuple[int, float]:
     """The size and floor with the best ln p(y | x) on groups that were held out."""
-    rng, distinct = np.random.default_rng(seed), np.unique(table, axis=0, return_index=True)[1]
-    if len(distinct) > len(table) / 2:  # A few copies are an accident, and many are frequencies.
-        table, groups = table[distinct := np.sort(distinct)], groups[distinct]
+    rng = np.random.default_rng(seed)
     folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
     chosen = rng.permutation(len(table))[:_SEARCH_ROWS]
     table, folds, scores = table[chosen], folds[chosen], {}
@@ -106,6 +104,10 @@ class GaussianMixtureRegressor(RegressorMixin, JointEstimator):
         labels = table if groups is None else np.asarray(groups, str)[complete]
         # Copies of a row stay in one fold, and sorting makes the order of the rows irrelevant.
         order, groups = np.lexsort(table.T), np.unique(labels, axis=0, return_inverse=True)[1]
+        fresh = np.append(True, np.diff(table[order], axis=0).any(axis=1))
+        # A few copies are an accident, and many are frequencies.
+        if fresh.mean() > 0.5 and fresh.sum() >= (self.n_components or 1):
+            order = order[fresh]
         centre, unit = table[order].mean(axis=0), spread(table[order])
         standard, sizes = (
             (table[order] - centre) / unit,
