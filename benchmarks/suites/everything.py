@@ -27,9 +27,11 @@ _COLUMNS = {
 
 def estimators(quick):
     yield "Estimator", *_COLUMNS
-    jobs = itertools.product(list(ESTIMATORS)[:: 3 if quick else 1], FACTORS[: 1 if quick else 3])
-    cells = {job: ("everything.estimator", *job) for job in jobs}
-    for (name, _), found in on_one_core_each(cells).items():
+    names, factors = list(ESTIMATORS)[:: 3 if quick else 1], FACTORS[: 1 if quick else 3]
+    jobs = [(name, factor) for factor in factors for name in names]  # The long ones come last.
+    measured = on_one_core_each({job: ("everything.estimator", *job) for job in jobs})
+    for name, factor in itertools.product(names, factors):
+        found = measured[name, factor]
         found |= {"again_ms": 1000 * found["again"], "row_ms": 1000 * found["row"]}
         yield name, *(form.format(**found).replace("nan", "–") for form in _COLUMNS.values())
 

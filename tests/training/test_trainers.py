@@ -148,3 +148,12 @@ def test_a_batch_of_all_the_rows_holds_them_in_order():
 
     data = sg.Data.of(np.arange(30.0)[:, None], np.zeros(30))
     assert Minibatch(30, max_steps=100).fit(loss, sg.Parameter(0.0, unit=1.0), data).loss < 1e-9
+
+
+def test_a_resumed_fit_compiles_nothing(compilations):
+    data = sg.Data.of(np.arange(8.0)[:, None], np.sin(np.arange(8.0)))
+    model = sg.models.ExactGP().initialise(data)
+    trained = sg.training.quasi_newton(sg.models.Model.loss, model, data, max_steps=2)
+    compilations.clear()
+    sg.training.quasi_newton(sg.models.Model.loss, trained.parameters, data)
+    assert not compilations

@@ -28,7 +28,8 @@ loss_and_gradient = sized_jit(slope_of, 0, calls=50)
 def quasi_newton(loss: Loss, parameters: T, data: Any, **settings: Any) -> Trained[T]:
     """Minimise `loss(parameters, data, None)`. `settings` are those of `descend`, `rows` too."""
     with precision(), one_blas_thread:
-        on_device = jax.device_put((parameters, data))
+        # A Python float has a type of its own, for which a resumed fit would compile again.
+        on_device = jax.device_put((to_numpy(parameters), data))
         rows = settings.pop("rows", None) or float(np.sum(to_numpy(data).output_weights))
 
         def evaluate(steps: np.ndarray) -> tuple[Array, Array]:
