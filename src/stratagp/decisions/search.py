@@ -20,6 +20,7 @@ from stratagp.decisions.stacking import (
     voice,
 )
 from stratagp.decisions.validation import Validation
+from stratagp.estimators.fitting.architecture import inducing_count
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.sites import condition_sites
 from stratagp.estimators.fitting.sparse import condition_sparse
@@ -116,6 +117,10 @@ class Search:
     def fit(self, candidate: Candidate, rows: np.ndarray) -> Fit:
         kernel = self._borrowed(candidate) if candidate.kernel is None else candidate.kernel
         problem = replace(self.problem.on_rows(rows), kernel=kernel)
+        fewest = 2 * len(self.problem.data) // 3
+        if candidate.method == "deep" and fewest < inducing_count(problem):
+            # With as many points in each fold, the folds share a compilation.
+            problem = replace(problem, n_inducing=max(fewest - 2, 1))
         if candidate.likelihood == "warped":  # Its support must hold the rows that are left out.
             return candidate.fit(problem, positive=bool(self.problem.data.y.min() > 0))
         return candidate.fit(problem)

@@ -11,7 +11,7 @@ import numpy as np
 from stratagp.data import Data
 from stratagp.estimators.copies import MergedRows
 from stratagp.estimators.fitting.exact import learn_roughly
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import RBF, Kernel
 from stratagp.layers import BasisRegression
@@ -19,6 +19,7 @@ from stratagp.likelihoods import Gaussian
 from stratagp.models import ExactGP
 from stratagp.models.shallow.basis import BasisPosterior, KernelBasis
 from stratagp.numerics.linalg import add_diagonal
+from stratagp.numerics.memory import require_memory
 from stratagp.parameters import Gaussian as Weights
 from stratagp.parameters import Parameter, formula, log_prior, unwrap
 from stratagp.registry import register

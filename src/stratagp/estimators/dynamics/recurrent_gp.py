@@ -16,9 +16,9 @@ from stratagp.estimators.dynamics.search import Search
 from stratagp.estimators.dynamics.variational import Shape
 from stratagp.estimators.dynamics.weighing import MEMBERS
 from stratagp.estimators.dynamics.widening import Widening
-from stratagp.estimators.fitting.problem import require_memory
 from stratagp.models.dynamics.recurrent import Cell, Recurrent
 from stratagp.models.dynamics.revarb import DF
+from stratagp.numerics.memory import require_memory
 from stratagp.registry import register
 from stratagp.training import Progress
 

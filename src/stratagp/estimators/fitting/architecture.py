@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from stratagp import means
-from stratagp.estimators.fitting.problem import Problem, require_memory
+from stratagp.estimators.fitting.problem import Problem
 from stratagp.estimators.fitting.variational import output_layer
 from stratagp.kernels import Kernel, Matern12, Matern52
 from stratagp.layers import InducingPoints, LatentInputs, SparseLayer
 from stratagp.layers.patches import inducing_for
 from stratagp.likelihoods import Likelihood
 from stratagp.models import DeepGP
+from stratagp.numerics.memory import require_memory
 from stratagp.parameters import Gaussian, Parameter
 from stratagp.parts import spread
 

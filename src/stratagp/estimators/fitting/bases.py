@@ -3,11 +3,12 @@
 from typing import Any
 
 from stratagp.estimators.fitting.exact import learn_roughly
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.sparse import concluded, with_enough_noise
 from stratagp.kernels import Stationary
 from stratagp.layers import Fourier, Hilbert, Weights
 from stratagp.models import Model, SparseGP
+from stratagp.numerics.memory import require_memory
 from stratagp.training import quasi_newton
 
 BASES: dict[str, Any] = {"hilbert": Hilbert, "fourier": Fourier}

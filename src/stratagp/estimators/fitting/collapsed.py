@@ -8,12 +8,13 @@ import numpy as np
 from stratagp import kernels, means
 from stratagp.estimators.copies import MergedRows
 from stratagp.estimators.fitting.exact import learn_roughly
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.layers import Free, InducingPoints, Mapping, Normals, Regressed, SparseLayer, Stack
 from stratagp.layers.rules import choose_rule
 from stratagp.likelihoods import Gaussian as Noise
 from stratagp.models import DeepPosterior, MeanFieldGP, Model, Projected, SemiDescribedGP
 from stratagp.numerics.chunks import pad_rows, padded_size
+from stratagp.numerics.memory import require_memory
 from stratagp.numerics.scope import one_blas_thread
 from stratagp.parameters import Gaussian, Parameter, stacked, unwrap
 from stratagp.parts import spread

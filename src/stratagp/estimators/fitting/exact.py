@@ -8,10 +8,11 @@ import equinox as eqx
 import numpy as np
 
 from stratagp.data import Data
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.kernels import Sum
 from stratagp.models import ExactGP
 from stratagp.models.shallow.exact_tiles import evidence_of
+from stratagp.numerics.memory import require_memory
 from stratagp.parameters import free_parameters, move
 from stratagp.training import FitError, Trained, descend
 

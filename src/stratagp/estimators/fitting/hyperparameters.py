@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.sparse import condition_sparse
 from stratagp.models import AveragedPosterior, ExactGP, Model, SparseGP
 from stratagp.models.shallow.exact_tiles import evidence_of
+from stratagp.numerics.memory import require_memory
 from stratagp.numerics.scope import one_blas_thread, to_numpy
 from stratagp.parameters import (
     Parameter,

@@ -8,10 +8,11 @@ from scipy.special import ive
 
 from stratagp.data import Data
 from stratagp.estimators.fitting.exact import starting_points
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.kernels import Kernel, Periodic
 from stratagp.models import KalmanGP, Model
 from stratagp.numerics.lanes import FEW_STATES
+from stratagp.numerics.memory import require_memory
 from stratagp.numerics.scope import one_blas_thread, precision
 from stratagp.parameters import unwrap
 from stratagp.training import FitError, Trained, quasi_newton

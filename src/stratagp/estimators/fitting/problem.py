@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import psutil
 
 from stratagp.data import Data
 from stratagp.estimators.copies import MergedRows
@@ -172,10 +171,3 @@ class Problem:
         relevance = posterior.relevance(spread(self.scales.X))
         outcome = float(objective), trained.steps, trained.status
         return Fit(method, reason, posterior, *outcome, len(self.data), relevance)
-
-
-def require_memory(numbers: float, job: str, instead: str) -> None:
-    """Refuse at once a job whose float64 arrays would not fit."""
-    needed, free = 8 * numbers / 1e9, psutil.virtual_memory().available / 1e9
-    if needed > free:
-        raise MemoryError(f"{job} needs {needed:,.0f} GB and {free:.0f} GB are free; use {instead}")

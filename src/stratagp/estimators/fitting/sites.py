@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stratagp.data import Data
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.fitting.screening import SCREENED_ROWS, screened_kernel
 from stratagp.kernels import Kernel
 from stratagp.layers import InducingPoints, Sites
@@ -15,6 +15,7 @@ from stratagp.likelihoods.classes import Categorical
 from stratagp.models import LatentGP, Posterior, SiteGP
 from stratagp.models.shallow.site_gp import wanted_sites
 from stratagp.numerics.chunks import map_rows, pad_rows
+from stratagp.numerics.memory import require_memory
 from stratagp.parameters import fix, unwrap
 from stratagp.training import alternate
 from stratagp.training.alternating import Settled

@@ -10,10 +10,11 @@ import numpy as np
 
 from stratagp.data import Data
 from stratagp.estimators.fitting.exact import learn_roughly
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.layers import InducingPoints, Statistics
 from stratagp.models import Model, Posterior, SparseGP
 from stratagp.numerics.chunks import padded_size
+from stratagp.numerics.memory import require_memory
 from stratagp.numerics.scope import one_blas_thread, to_numpy
 from stratagp.parameters import move, step_limits, unwrap
 from stratagp.training import Progress, Streamed, Trained, quasi_newton

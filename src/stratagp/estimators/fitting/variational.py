@@ -6,11 +6,12 @@ from typing import Any
 
 import equinox as eqx
 
-from stratagp.estimators.fitting.problem import Fit, Problem, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.kernels import Kernel
 from stratagp.layers import Convolutional, InducingPoints, SparseLayer, side_by_side
 from stratagp.layers.patches import inducing_for
 from stratagp.models import SVGP, Model
+from stratagp.numerics.memory import require_memory
 from stratagp.parameters import Gaussian, fix
 from stratagp.parts import Scales
 from stratagp.training import Minibatch

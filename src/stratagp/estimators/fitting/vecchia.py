@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from stratagp.data import Data
-from stratagp.estimators.fitting.problem import Fit, Problem, prior_of, require_memory
+from stratagp.estimators.fitting.problem import Fit, Problem, prior_of
 from stratagp.kernels import Matern12
 from stratagp.layers import Networks, Neural
 from stratagp.likelihoods import Gaussian, Heteroscedastic
@@ -22,6 +22,7 @@ from stratagp.models.shallow.vecchia import (
     replicates,
 )
 from stratagp.numerics.chunks import map_rows
+from stratagp.numerics.memory import require_memory
 from stratagp.numerics.neighbours import earlier_rows, other_rows
 from stratagp.numerics.scope import one_blas_thread
 from stratagp.parameters import log_prior, unwrap

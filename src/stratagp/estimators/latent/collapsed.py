@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from stratagp.data import Data
-from stratagp.estimators.fitting.problem import require_memory
 from stratagp.estimators.latent.start import (
     LatentProblem,
     completed,
@@ -23,6 +22,7 @@ from stratagp.layers.beliefs import row_weights
 from stratagp.likelihoods import Gaussian
 from stratagp.models.latent.gplvm import LatentModel, LatentPosterior, Latents
 from stratagp.numerics.chunks import pad_rows, padded_size
+from stratagp.numerics.memory import require_memory
 from stratagp.numerics.scope import one_blas_thread, outermost_jit, precision, to_numpy
 from stratagp.parameters import Parameter, stacked, unwrap
 from stratagp.parts import Scales, spread
