@@ -81,6 +81,7 @@ nav:
   - Measurements:
       - performance.md
       - Results: results.md
+      - Timings: timings.md
   - Reference:
       - Estimators and functions: reference.md
       - Parts, scores and plots: reference-parts.md
