@@ -15,8 +15,10 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -q
 
-# The workers and the examples share what they compile, also with later runs.
+# The workers and the examples share what they compile, also with later runs. Each gets one BLAS
+# thread, since a second one would spin while it waits for the other worker's core.
 test-all: $(VENV)/installed
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
 	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1 \
 	$(BIN)/pytest -q -m '' --numprocesses 2 --dist worksteal
 
