@@ -205,3 +205,11 @@ def test_real_data_match_the_best_exact_peer(name, peer, real_data):
     model = sg.GPRegressor().fit(X, y)
     assert sg.metrics.log_likelihood(y_test, model.predict_dist(X_test)) > peer - 0.02
     assert model.likelihood_.variance > (0.3 if name == "wine_red" else 0)
+
+
+@pytest.mark.slow
+def test_one_row_from_many_inducing_points_differs_by_rounding_alone():
+    X, y = smooth_problem(700, 4)
+    model = sg.GPRegressor(sg.kernels.Matern32(), n_inducing=520, max_iter=1).fit(X, y)
+    expected = np.array(model.predict(X[:2] / 2, return_std=True))[:, :1]
+    np.testing.assert_allclose(model.predict(X[:1] / 2, return_std=True), expected, rtol=1e-7)

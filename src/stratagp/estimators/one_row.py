@@ -15,6 +15,7 @@ from stratagp.numerics.scope import outermost_jit, precision
 from stratagp.parameters import unwrap
 
 _MOST_NUMBERS = 2**25  # The device may hold a copy of its own, which this keeps under 256 MB.
+_FEW_POINTS = 512  # Two such matrices are read quickly, and merging them would only add rounding.
 
 
 def _moments(form: Any, leaves: list[Array], x: Array) -> Array:
@@ -27,7 +28,7 @@ def _moments(form: Any, leaves: list[Array], x: Array) -> Array:
 
 def _with_one_factor(process: Process) -> Process:
     """AᵀA − AᵀRRᵀA as a single square, where it is one. Reading the matrices is a row's cost."""
-    if process.root is None or len(process.root) > 1:
+    if process.root is None or len(process.root) > 1 or process.root.shape[1] <= _FEW_POINTS:
         return process
     (root,), (whitener,) = process.root, process.whitener
     shares, directions = np.linalg.eigh(np.eye(len(root)) - root @ root.T)
