@@ -34,6 +34,7 @@ def simulate(name, rows, seed):
 
 @pytest.mark.parametrize("kind", ["shallow", pytest.param("deep", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", TRUTHS)
+@pytest.mark.slow
 def test_the_prediction_is_near_the_true_distribution(name, kind, tmp_path):
     (X, y, _), (new, actual, best) = simulate(name, 250, 0), simulate(name, 256, 1)
     sg.save(ESTIMATORS[kind](name).fit(X, y), tmp_path / "model.sgp")

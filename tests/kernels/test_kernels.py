@@ -207,6 +207,7 @@ def test_gradient_equals_finite_differences_with_a_repeated_row(kernel, expected
 
 
 @every_kernel
+@pytest.mark.slow
 def test_random_features_average_to_the_kernel(kernel, expected, float64):
     if isinstance(kernel, kernels.Paciorek):
         with pytest.raises(NotImplementedError, match="draw jointly"):

@@ -150,6 +150,7 @@ def test_deep_bound_averages_to_its_quadrature(rng):
 
 
 @pytest.mark.parametrize("name", ["exact", "sparse", "prior", "deep"])
+@pytest.mark.slow
 def test_draws_and_functions_have_the_posterior_moments(name, rng):
     posterior = {
         "exact": lambda: replace(EXACT, kernel=KERNEL + sg.kernels.White(1e-4)).condition(DATA),
