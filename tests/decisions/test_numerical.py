@@ -119,3 +119,11 @@ def test_a_problem_without_a_solution_names_its_cause(arguments, message):
 def test_a_pulse_after_a_rest_is_not_stepped_over():
     found = sg.solve_ode(lambda t, y: 10.0 * (4 < t < 6) - y / 10, (0, 24), [0.0], [6])
     assert found.mean.item() == pytest.approx(100 * (1 - np.exp(-0.2)), rel=1e-3)
+
+
+def test_an_integral_across_a_jump_is_in_its_interval():
+    edges = np.random.default_rng(0).uniform(0.1, 0.9, 20)
+    found = [sg.integrate(lambda x, at=at: float(x[0] < at), [(0.0, 1.0)], 16) for at in edges]
+    widths = np.array([np.ptp(each.interval(0.95)) for each in found])
+    assert np.mean(np.abs([each.mean for each in found] - edges) < widths / 2) >= 0.9
+    assert np.median(widths) < 4 / 16

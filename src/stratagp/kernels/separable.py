@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratagp.kernels.base import FEATURES, Kernel, Points
+from stratagp.numerics.waves import cosine
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
 from stratagp.priors import LogNormal
@@ -47,7 +48,7 @@ class Separable(Kernel):
         weights = jnp.where(on, share / chance, (1 - share) / (1 - chance)).prod(axis=1)
         phases = jax.random.uniform(phase_key, (FEATURES,), maxval=2 * math.pi)
         waves = on * jax.random.normal(wave_key, shape) / self.lengthscale
-        return jnp.sqrt(2 * self.variance * weights) * jnp.cos(X @ waves.T + phases)
+        return jnp.sqrt(2 * self.variance * weights) * cosine(X @ waves.T + phases)
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         unit = spread(scales.X)

@@ -12,6 +12,7 @@ from jaxtyping import Array
 from stratagp.kernels.base import FEATURES, Kernel, Points
 from stratagp.kernels.periodic import periodogram
 from stratagp.numerics.distance import squared_distances
+from stratagp.numerics.waves import cosine
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
 from stratagp.registry import register
@@ -78,7 +79,7 @@ class SpectralMixture(Kernel):
         waves = jax.random.normal(wave_key, (FEATURES, X.shape[1])) / lengthscale[pick]
         phases = jax.random.uniform(phase_key, (FEATURES,), maxval=2 * math.pi)
         angles = X @ (waves + 2 * math.pi * frequency[pick]).T + phases
-        return jnp.sqrt(2 * self.components * variance[pick]) * jnp.cos(angles)
+        return jnp.sqrt(2 * self.components * variance[pick]) * cosine(angles)
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         unit, still = spread(scales.X), min(2, self.components // 2)

@@ -14,6 +14,7 @@ from stratagp.kernels.base import FEATURES, Kernel, Points
 from stratagp.numerics.distance import distance, squared_distances
 from stratagp.numerics.quadrature import gamma_rule
 from stratagp.numerics.state_space import StateSpace, matern
+from stratagp.numerics.waves import cosine
 from stratagp.parameters import Parameter, Value
 from stratagp.parts import Scales, learned, positive, spread
 from stratagp.priors import Pooled, Relevance
@@ -53,7 +54,7 @@ class Stationary(Kernel):
         waves = jax.random.normal(wave_key, (X.shape[1], FEATURES)) * jnp.sqrt(precision)
         phases = jax.random.uniform(phase_key, (FEATURES,), maxval=2 * math.pi)
         amplitude = jnp.sqrt(2 * FEATURES * self.variance * jnp.exp(log_weight))
-        return amplitude * jnp.cos(X / self.lengthscale @ waves + phases)
+        return amplitude * cosine(X / self.lengthscale @ waves + phases)
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:
         rows, width = scales.X.shape

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from stratagp.numerics.waves import cosine, sine
 from stratagp.registry import register
 
 
@@ -54,12 +55,7 @@ class HilbertBasis(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         """The functions at one point."""
-        angle = math.pi * ((x - self.low) / self.length).clip(0, 1)
-        # Sines are dear, so each order is computed once and then looked up.
-        table = jnp.sin(angle[:, None] * np.arange(1, self.highest + 1))
-        table *= jnp.sqrt(2 / self.length)[:, None]
-        orders = self.orders.T.round().astype(int)
-        return math.prod(row[order - 1] for row, order in zip(table, orders, strict=True))  # type: ignore[return-value]
+        return self.with_slopes(x[None])[0][0]
 
     def with_slopes(self, X: Array) -> tuple[Array, Array]:
         """The functions as (rows, functions), and their slopes as (inputs, rows, functions)."""
@@ -68,8 +64,8 @@ class HilbertBasis(eqx.Module):
         angles, inside = math.pi * share.clip(0, 1) * orders, (share >= 0) & (share <= 1)
         # A product with zeros and ones looks up many rows several times faster than indexing.
         lookup = jnp.sqrt(2 / length) * (orders[:, None] == self.orders.T.round()[:, None])
-        sines = jnp.sin(angles) @ lookup
-        slopes = (inside * jnp.cos(angles) * orders * math.pi / length) @ lookup
+        sines = sine(angles) @ lookup
+        slopes = (inside * cosine(angles) * orders * math.pi / length) @ lookup
         others = [math.prod([*sines[:at], *sines[at + 1 :]]) for at in range(len(sines))]
         return sines[0] * others[0], slopes * jnp.stack(others)
 

@@ -59,14 +59,27 @@ def kernel_means(kernel: Any, X: Array, normal: Array) -> tuple[Array, Array]:
     return (weights := kernel.variance * jnp.exp(log_weights)) @ once, weights @ twice
 
 
+def _rough_variance(process: Any, weights: Array) -> Array:
+    """What a kink or a jump adds, which the kernel takes for smooth.
+
+    Leaving a run out moves the integral by its weight times its error. Across a jump, and for
+    Brownian motion, those moves' squares add up to six times the true variance. They count by the
+    share of the kernel that the evidence gave to its rough part.
+    """
+    precisions, roughness = jnp.sum(process.whitener[0] ** 2, axis=0), process.kernel.roughness
+    errors = process.coefficients[:, 0] / jnp.where(precisions > 0, precisions, 1)
+    return roughness / (1 + roughness) * jnp.sum((weights * errors) ** 2) / 6
+
+
 def _moments(process: Any, normal: Array, X: Array) -> tuple[Array, Array]:
     """The integral's mean and variance, and its covariance with the function at each row."""
     Z, W = process.inducing.Z, process.whitener[0]
     means, total = kernel_means(process.kernel, jnp.vstack([Z, X]), normal)
     white = W @ means[: len(Z)]
     mean = process.mean.value + means[: len(Z)] @ process.coefficients[:, 0]
-    covariance = means[len(Z) :] - (white @ W) @ process.kernel.cross(Z, X)
-    return jnp.stack([mean, jnp.maximum(total - white @ white, 1e-15 * total)]), covariance
+    variance, weights = jnp.maximum(total - white @ white, 1e-15 * total), white @ W
+    covariance = means[len(Z) :] - weights @ process.kernel.cross(Z, X)
+    return jnp.stack([mean, variance + _rough_variance(process, weights)]), covariance
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from stratagp.training import FitError
 from stratagp.training.quasi_newton import Evaluate, loss_and_gradient
 
 TILE = 256
-_BRIEF_ROWS = 96  # Up to here a fit is over sooner than its code would be optimised.
+_BRIEF_ROWS = 128  # Up to here a fit is over sooner than its code would be optimised.
 
 
 def _tile(steps: Array, model: ExactGP, a: Data, b: Array, prior: Array) -> tuple[Array, Array]:
