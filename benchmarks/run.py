@@ -37,6 +37,7 @@ SUITES = [
     *(applied.stream, applied.ranging, applied.trajectories, applied.detours),
     *(applied.false_alarms, applied.optimisers),
     *(everything.estimators, everything.commands, everything.one_row, everything.own_prior),
+    *(everything.peers, everything.structured),
 ]
 
 

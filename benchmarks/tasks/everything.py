@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import stratagp as sg
-from benchmarks import catalogue
+from benchmarks import arithmetic, catalogue
 from benchmarks.tasks.timing import timed
 
 ROWS = 1000  # that are predicted
@@ -18,6 +18,7 @@ _REFIT_WITHIN = 10  # seconds without compilation; a longer fit is not repeated
 
 
 def estimator(name, factor):
+    arithmetic.start_counting()
     job, compiling = catalogue.ESTIMATORS[name], {}
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compiling.setdefault(event, []).append(seconds)
@@ -32,6 +33,7 @@ def estimator(name, factor):
         "fit": seconds,
         "compilations": len(compiled),
         "compiling": sum(compiled),
+        "arithmetic": arithmetic.seconds(),
     }
     found["refit"] = timed(fit, *data)[1] if seconds - sum(compiled) < _REFIT_WITHIN else np.nan
     found["predict"], found["again"] = (timed(job.ask, model, new, ROWS)[1] for _ in range(2))

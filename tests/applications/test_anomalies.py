@@ -150,3 +150,16 @@ def test_copies_of_tracks_change_nothing(rng):
     twice = pd.concat([once, once.assign(Trip=once["Trip"] + " again")])
     found = [sg.AnomalyDetector(6, density="mixture").fit(each) for each in (once, twice)]
     assert found[1].threshold_ == pytest.approx(found[0].threshold_, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_with_a_cycle_an_ordinary_stretch_at_the_wrong_time_is_odd(rng):
+    def days(count):
+        hour = np.arange(24 * count)
+        load = (hour % 24 > 11) + 0.05 * rng.normal(size=len(hour))
+        return pd.DataFrame({"time": hour, "load": load})
+
+    model, new = sg.AnomalyDetector(2, cycle=24).fit(days(60)), days(3)
+    new.loc[24:35, "load"] += 1  # It stays on through one night.
+    scores = model.score_rows(new)
+    assert scores[27:33].min() > np.nanmax(scores[38:]) and model.predict(new)[27:33].all()

@@ -139,3 +139,29 @@ def test_bad_input_is_named():
         sg.MagneticMap().fit(
             np.r_[np.indices((20, 20)).reshape(2, -1).T, [[100, 100]]], np.ones((401, 3))
         )
+
+
+@pytest.mark.slow
+def test_readings_that_turn_with_the_odometry_correct_its_heading(rng):
+    places = rng.uniform(0, 4, (400, 2))
+    model = sg.MagneticMap(n_basis=256).fit(places, field(places) + rng.normal(0, 0.1, (400, 3)))
+    path = 2 + 2j + 1.5 * np.exp(1j * np.linspace(0, 6, 300))
+    turn = np.exp(1j * np.linspace(0, 0.3, 300))
+
+    def columns(z):
+        return np.column_stack([z.real, z.imag])
+
+    odometry, readings = (
+        columns(np.cumsum(turn * np.diff(path, prepend=path[0]))),
+        field(columns(path)),
+    )
+    readings[:, :2] = columns(turn * (readings[:, :2] @ [1, 1j]))
+    errors = [
+        np.abs(
+            model.locate(odometry, readings, start=[3.5, 2], drift=0.1, same_frame=each).mean
+            @ [1, 1j]
+            - path
+        ).max()
+        for each in (True, False)
+    ]
+    assert errors[0] < min(0.15, errors[1] / 2)

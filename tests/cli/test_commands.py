@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import subprocess
 import sys
 
@@ -193,3 +194,26 @@ def test_results_are_utf8_in_any_locale(raw_model, raw_table, tmp_path):
         command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert printed.decode().splitlines()[1].startswith("Zoë 李,")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "impute odd.csv --ignore @note -o out.csv --std std.csv",
+        "embed odd.csv --ignore @note --keep @note --colour +kind -o out.csv",
+        "predict odd.sgp odd.csv --keep @note -o out.csv",
+    ],
+)
+def test_no_cell_that_is_written_is_a_formula(command, line, rng):
+    x = rng.normal(size=40).round(2)
+    table = pd.DataFrame({"=x": x, "y": -2 * x, "+kind": np.where(x > 0, "=1+1", "-A1&B1")})
+    table.mask(np.eye(40, 3, dtype=bool)).assign(**{"@note": "=SUM(A:A)"}).to_csv(
+        "odd.csv", index=False
+    )
+    sg.save(sg.GPClassifier().fit(table[["=x"]], table["+kind"]), "odd.sgp")
+    assert not command(line).error
+    for name in re.findall(r"(?:out|std)\.csv", line):
+        written = pd.read_csv(name, header=None, dtype=str).stack().dropna()
+        texts = written[pd.to_numeric(written, errors="coerce").isna()]
+        assert texts.str.startswith("'").any() and not texts.str.match(r"[-=+@]").any()

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 import stratagp as sg
 from stratagp.estimators import saving
+from stratagp.estimators.base import Estimator
 from stratagp.estimators.codec import FORMAT_VERSION
 from stratagp.registry import CLASSES
 from tests.helpers import smooth_problem
@@ -67,8 +69,8 @@ def test_kept_files_still_predict_what_they_did(path):
     )
 
 
-def rewritten(path, **changes):
-    with safe_open(KEPT[0], "numpy") as file:
+def rewritten(path, original=KEPT[0], **changes):
+    with safe_open(original, "numpy") as file:
         names = file.keys()
         arrays, metadata = {name: file.get_tensor(name) for name in names}, file.metadata()
     metadata |= changes
@@ -122,6 +124,25 @@ def test_a_mutated_file_is_refused_or_is_the_same_model(original, tmp_path, rng)
             assert str(error).startswith(f"{path}: ")
         else:
             assert pickle.dumps(found) == expected
+
+
+@pytest.mark.parametrize("original", KEPT[::3], ids=lambda path: path.stem)
+def test_a_forged_structure_is_refused_or_only_sets_fields(original, tmp_path, rng):
+    """With its checksum made to fit, so that the decoder itself meets the damage."""
+    with safe_open(original, "numpy") as file:
+        text = file.metadata()["model"]
+    tokens = list(re.finditer(r'"[^"]*"|[-\w.]+', text))
+    strange = ["null", "1e999", "9" * 30, "[]", "{}", '{"random_state": {"tuple": [1]}}']
+    for _ in range(30):
+        old, other = rng.choice(tokens, 2)
+        forged = text[: old.start()] + rng.choice([other[0], *strange]) + text[old.end() :]
+        path = rewritten(tmp_path / "forged.sgp", original, model=forged)
+        try:
+            found = sg.load(path)
+        except ValueError as error:
+            assert str(error).startswith(f"{path}: ")
+        else:
+            assert isinstance(found, Estimator)
 
 
 def test_a_failed_save_leaves_the_old_file(raw_model, tmp_path, monkeypatch):

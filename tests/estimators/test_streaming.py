@@ -122,3 +122,13 @@ def test_months_get_a_cell_each_and_a_step_can_be_given(rng):
     assert np.std(sg.SpatioTemporalRegressor().fit(months, y).predict(months) - y) < 0.12
     assert "cells of 0.5\n" in sg.SpatioTemporalRegressor(step=0.5).fit(X, y).summary()
     assert sg.SpatioTemporalRegressor().fit(X[:1], y[:1]).predict(X[1:2], True)[1] > 1
+
+
+@pytest.mark.parametrize("rows", [3000, 7200])
+def test_the_interval_of_the_field_includes_what_few_splines_cannot_show(rows, rng):
+    table = readings(rng)[0][:rows]
+    field = np.sin(7 * table["x"] + table["day"] / 9)
+    model = sg.SpatioTemporalRegressor(n_splines=3).fit(table, rng.normal(field, 0.3))
+    dist = model.predict_dist(table, latent=True)
+    assert 0.88 < sg.metrics.coverage(field, dist) < 0.995
+    assert np.mean(dist.variance) < np.mean(model.predict_dist(table).variance) - 0.04

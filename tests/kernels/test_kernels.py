@@ -81,7 +81,7 @@ def neural(a, b):
 
 
 def fourier(a, b):
-    return 2 * np.mean(np.cos(FREQUENCIES @ ((a - b) / ARD)))
+    return 2 * np.mean([0.5, 1.5] * np.cos(FREQUENCIES @ ((a - b) / ARD)))
 
 
 def hilbert(a, b):
@@ -172,7 +172,10 @@ CASES = [
     ),
     (layers.Convolutional.of((1, 3), base=kernels.RBF(2.0), weights=ARD), Formula(convolutional)),
     (layers.Neural(NETWORKS, kernels.RBF()), Formula(neural)),
-    (layers.Fourier(kernels.RBF(ARD, 2.0), FREQUENCIES.T, np.zeros(3)), Formula(fourier)),
+    (
+        layers.Fourier(kernels.RBF(ARD, 2.0), FREQUENCIES.T, np.zeros(3), np.array([0.5, 1.5])),
+        Formula(fourier),
+    ),
     (layers.Hilbert(kernels.RBF(ARD, 2.0), SINES, np.outer([-5, 5], np.ones(3))), Formula(hilbert)),
     (kernels.RBF(ARD) + kernels.Linear(0.2), reference.RBF(ARD) + 0.2 * reference.DotProduct(0)),
     (kernels.RBF(ARD) * kernels.Matern32(2.0), reference.RBF(ARD) * reference.Matern(2.0, nu=1.5)),

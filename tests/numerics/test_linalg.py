@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
-from stratagp.numerics import linalg
+from stratagp.numerics import linalg, waves
 from stratagp.numerics.chunks import padded_size
 from stratagp.numerics.distance import squared_distances
 from stratagp.numerics.quadrature import gamma_rule, normal_rule
@@ -99,3 +99,13 @@ def test_padding_uses_few_sizes_and_wastes_little():
     sizes = {rows: padded_size(rows) for rows in range(1, 5000)}
     assert all(rows <= size <= max(rows + 31, 1.125 * rows) for rows, size in sizes.items())
     assert len(set(sizes.values())) < 45
+
+
+def test_the_quick_sine_and_its_slopes_are_exact_to_rounding(float64, rng):
+    x = np.concatenate(
+        [np.arange(-8, 9) * np.pi / 2, rng.normal(size=200) * 10.0 ** rng.uniform(-9, 4, 200)]
+    )
+    found = [waves.sine(x), waves.cosine(x), jax.vmap(jax.grad(jax.grad(waves.sine)))(x)]
+    assert np.all(
+        np.abs(np.subtract(found, [np.sin(x), np.cos(x), -np.sin(x)])) < 1e-15 * (2 + np.abs(x))
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from stratagp.applications.faults import fault_shares, plausible, with_faults, with_few_stops
 from stratagp.applications.sigmoid import Sigmoid
-from stratagp.estimators.encoding import read_targets
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor

@@ -21,7 +21,7 @@ from stratagp.cli.files import (
     with_kept,
     write_picture,
 )
-from stratagp.estimators.encoding import read_targets
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.gp_regressor import GPRegressor
 from stratagp.estimators.saving import load, replacing
 from stratagp.predictive import ClassPredictive

@@ -20,10 +20,10 @@ from stratagp.cli.files import (
     write_table,
 )
 from stratagp.cli.records import Layout
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.dynamics.narx import NARX
 from stratagp.estimators.dynamics.recurrent_gp import RecurrentGP
 from stratagp.estimators.dynamics.state_space_gp import StateSpaceGP
-from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.saving import load, save
 from stratagp.predictive import Predictive
 from stratagp.tables.names import listed, name_key

@@ -93,10 +93,9 @@ def impute(
     result = table.copy()
     for name in gaps.columns[gaps.any()]:
         result[name] = filled[name]
-    if (
-        separator is None
-    ):  # A workbook's text, unlike a text file's, was never open to a spreadsheet.
-        result = with_kept(result, pd.DataFrame(index=result.index))
+    numeric = {column.name for column in model.encoder_.used if column.kind == "number"}
+    texts = {name: as_plain_text(column) for name, column in result.items() if name not in numeric}
+    result = with_kept(result.iloc[:, :0], pd.DataFrame(dict(result.items()) | texts))
     write_table(result, output, separator or ("\t" if output and output.suffix == ".tsv" else ","))
     if std:
         spreads = spreads[used].set_axis(as_plain_text(pd.Series(used)), axis=1)

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from stratagp.estimators.arguments import as_table
 from stratagp.estimators.codec import FORMAT_VERSION, decode, encode, migrated
-from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.estimators.encoding import Encoder
 from stratagp.numerics.scope import precision
 from stratagp.parts import Part
 from stratagp.registry import is_built_in, saved_name

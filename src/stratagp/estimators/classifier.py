@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from stratagp import queries
 from stratagp.estimators.encoding import MAX_CATEGORIES
 from stratagp.estimators.supervised import Supervised, per_target
 from stratagp.likelihoods import Bernoulli, Softmax
@@ -85,6 +86,11 @@ class Classifier(ClassPredictions, ClassifierMixin, Supervised):
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The distribution of each row's class."""
         return self.predict_codes(self._codes(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): the probability of each of `classes_`."""
+        found = self._one_row(queries.probabilities, codes := self._codes(X))
+        return np.array(found) if found else self.predict_codes(codes).probabilities
 
     def predict_codes(self, codes: np.ndarray, errors: Any = None) -> ClassPredictive:
         """`predict_dist` for rows that `encoder_` has already read."""

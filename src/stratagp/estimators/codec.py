@@ -8,12 +8,13 @@ import numpy as np
 
 from stratagp.registry import CLASSES, find, is_built_in, saved_name
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # For each version, the fields that it added, with the values that older files stand for.
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {"GPRegressor": {"hyperparameters": "evidence"}, "Fit": {"draws": None}},
     3: {"DeepGPRegressor": {"inference": "doubly_stochastic"}, "Encoder": {"density": None}},
     4: {"GPRegressor": {"n_neighbours": None}},
+    5: {"kernel.Fourier": {"emphasis": None}, "SpatioTemporalRegressor": {"lasting_": 0.0}},
 }
 
 

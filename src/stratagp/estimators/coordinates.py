@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.estimators.arguments import as_table
+from stratagp.estimators.encoding import Encoder
 from stratagp.tables import cells
 from stratagp.tables.names import find_columns, name_key
 

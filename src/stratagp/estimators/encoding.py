@@ -5,18 +5,17 @@ Codes become *inputs* a chunk at a time, with a column for each category and non
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array
 
+from stratagp.estimators.arguments import as_table, column_names
 from stratagp.estimators.density import MAX_WIDTH, InputDensity
 from stratagp.numerics.chunks import map_rows
 from stratagp.registry import register
-from stratagp.tables import Scan, cells
+from stratagp.tables import cells
 from stratagp.tables.names import find_columns, listed
 
 MAX_CATEGORIES = 100  # of one column; rarer ones count as missing
@@ -36,36 +35,10 @@ _COUNTER_NAME = re.compile(
 _ADVICE = ", or declare the column categorical"
 
 
-def as_table(X: Any) -> Any:
-    """A pandas frame, or a float array where the input is plain numbers."""
-    if type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size:
-        return X
-    if isinstance(X, Scan) or hasattr(X, "__dask_graph__"):
-        raise ValueError(
-            "only GPRegressor and GPLVM are fitted to a table in pieces; beyond a regressor's "
-            "predict, loop over a scan_table, or use Dask's map_partitions or map_blocks"
-        )
-    if hasattr(X, "columns") and hasattr(X, "to_pandas"):
-        X = X.to_pandas()
-    if not isinstance(X, pd.DataFrame):
-        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-        if X.dtype.kind in "biuf":
-            return X.astype(float, copy=False)
-        return pd.DataFrame(X).infer_objects()
-    if not len(X):
-        raise ValueError("the table has no rows")
-    return X
-
-
 def _series(table: Any, position: int) -> pd.Series:
     if isinstance(table, np.ndarray):
         return pd.Series(table[:, position], name=position, copy=False)
     return table.iloc[:, position]
-
-
-def _names(table: Any) -> list[str] | None:
-    names = list(getattr(table, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 @register
@@ -193,7 +166,7 @@ class Encoder:
     @staticmethod
     def learn(table: Any, rows: np.ndarray, flags: bool) -> tuple["Encoder", np.ndarray]:
         """An encoder for the training `rows` of a table, and the codes of all its rows."""
-        names, width = _names(table), table.shape[1]
+        names, width = column_names(table), table.shape[1]
         if names and (twice := sorted({name for name in names if names.count(name) > 1})):
             raise ValueError(f"more than one column is named {listed(twice)}")
         _check_width(width)
@@ -225,7 +198,7 @@ class Encoder:
 
     def places(self, table: Any, owner: str) -> list[int]:
         """Where the used columns lie in a table: by name in a frame, otherwise by position."""
-        if self.named and (names := _names(table)):
+        if self.named and (names := column_names(table)):
             return list(find_columns([column.name for column in self.used], names))
         if table.shape[1] != len(self.columns):
             raise ValueError(
@@ -375,30 +348,3 @@ def _check_width(width: int) -> None:
             f"{width} inputs, counting one for each category, are more than the limit of "
             f"{MAX_INPUTS}; select columns or reduce them by PCA first"
         )
-
-
-def read_targets(y: Any, order: Sequence[str] = ()) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Targets as floats in their given shape, with NaN where missing, and their names.
-
-    A frame with several named columns is put in the given `order`.
-    """
-    if hasattr(y, "to_pandas"):
-        y = y.to_pandas()
-    if len(order) > 1 and (present := _names(y)):
-        y = y.iloc[:, find_columns(order, present)]
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
-        y = pd.Series(y) if y.ndim == 1 else pd.DataFrame(y)
-    if isinstance(y, pd.Series):
-        columns = [y if isinstance(y.name, str) else y.rename("y")]
-    else:
-        names = _names(y) or [f"y{at}" for at in range(y.shape[1])]
-        columns = [y.iloc[:, at].rename(name) for at, name in enumerate(names)]
-
-    def read(column: pd.Series) -> np.ndarray:
-        if not pd.api.types.is_numeric_dtype(column) and cells.kind_of(column) == "boolean":
-            return cells.truths(column)
-        return cells.numbers(column, advice=" (a target must be numeric)")[0]
-
-    values = np.column_stack([read(column) for column in columns]).reshape(y.shape)
-    return values, tuple(column.name for column in columns)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.copies import merge_rows
-from stratagp.estimators.encoding import Encoder, read_targets
+from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.fitting import large
 from stratagp.estimators.fitting.methods import METHODS
 from stratagp.estimators.fitting.problem import IN_PIECES, Fit, Problem

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags, check_random_state
 
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.base import Estimator, check_count
-from stratagp.estimators.encoding import Encoder, read_targets
+from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.supervised import usable_rows
 from stratagp.likelihoods import Gaussian
 from stratagp.numerics.chunks import map_rows

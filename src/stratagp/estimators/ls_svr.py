@@ -14,7 +14,6 @@ from stratagp.estimators.fitting.exact import learn_roughly
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import RBF, Kernel
-from stratagp.layers import BasisRegression
 from stratagp.likelihoods import Gaussian
 from stratagp.models import ExactGP
 from stratagp.models.shallow.basis import BasisPosterior, KernelBasis
@@ -51,12 +50,16 @@ def _solve(kernel: Kernel, gamma: Any, epsilon: Any, data: Data) -> tuple[Weight
     inner = add_diagonal(jnp.outer(used, used) * kernel.gram(data.X), ridge)
     A = jnp.block([[jnp.zeros((1, 1)), used[None]], [used[:, None], inner]])
     target, kept = jnp.append(0, used * y), jnp.append(1, used)
-    sums = BasisRegression(jnp.column_stack([A, target]), used.sum())
-    found = sums.weights(jnp.full(len(A), jnp.inf).at[0].set(1 / epsilon), 1.0)
-    # Left out, row i has the error (A⁻¹t)_i / A⁻¹_ii, whose variance is ‖A⁻¹_i‖² / A⁻¹_ii² noises.
-    inverse = jnp.linalg.inv(A)[1:]
-    noise = weights @ ((inverse @ target) ** 2 / jnp.sum(inverse**2, axis=1)) / weights.sum()
-    return Weights(found.mean, kept[:, None] * found.root), noise
+    solved = jnp.linalg.solve(A, jnp.column_stack([target, jnp.eye(len(A))]))
+    classical, inverse = solved[:, 0], solved[:, 1:]
+    # Left out, row i has the error θ_i / A⁻¹_ii, whose variance is ‖A⁻¹_i‖² / A⁻¹_ii² noises.
+    noise = weights @ (classical**2 / jnp.sum(inverse**2, axis=1))[1:] / weights.sum()
+    # The added row changes the covariance A⁻² by rank one, along the bias's own row v of A⁻¹.
+    v, along = inverse[0], inverse @ inverse[0]
+    growth = 1 + epsilon * v @ v
+    mean = classical - epsilon * classical[0] / growth * along
+    root = inverse - epsilon / (growth + jnp.sqrt(growth)) * jnp.outer(along, v)
+    return Weights(mean[:, None], (kept[:, None] * root)[None]), noise
 
 
 @register
@@ -106,7 +109,7 @@ class BayesianLSSVR(Regressor):
 
     def _fit_target(self, problem: Problem) -> Fit:
         rows, scales = len(problem.data), problem.scales
-        require_memory(12 * rows**2, f"LS-SVR on {rows:,} rows", "GPRegressor")
+        require_memory(6 * rows**2, f"LS-SVR on {rows:,} rows", "GPRegressor")
         # LS-SVR is the mean of a GP with noise 1 / γ, so that GP's formulas choose the parameters.
         standard = replace(
             problem.data, y=(problem.data.y - scales.location) / scales.variance**0.5

@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.data import output_of
+from stratagp.estimators.arguments import as_table
 from stratagp.estimators.copies import merge_rows
-from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.fitting.fidelity import METHODS
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor

@@ -1,4 +1,4 @@
-"""One complete row's mean and standard deviation in a single compiled call, for loops."""
+"""One complete row's moments or probabilities in a single compiled call, for loops."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,12 +18,12 @@ _MOST_NUMBERS = 2**25  # The device may hold a copy of its own, which this keeps
 _FEW_POINTS = 512  # Two such matrices are read quickly, and merging them would only add rounding.
 
 
-def _moments(form: Any, leaves: list[Array], x: Array) -> Array:
+def _answer(query: Any, form: Any, leaves: list[Array], x: Array) -> Array:
     posterior = jax.tree.unflatten(form, leaves)
     (means,), (variances,) = posterior.mixture(x)
     likelihood = jax.tree.map(lambda leaf: leaf[None], posterior.likelihood)
     equal = np.full(len(means), -np.log(len(means)))
-    return queries.moments(queries.Row(likelihood, means, variances.clip(1e-300), equal))
+    return query(queries.Row(likelihood, means, variances.clip(1e-300), equal))
 
 
 def _with_one_factor(process: Process) -> Process:
@@ -51,7 +51,7 @@ class OneRow:
         whole = isinstance(posterior, ShallowPosterior | DeepPosterior | BasisPosterior)
         return whole and sum(map(np.size, jax.tree.leaves(posterior))) <= _MOST_NUMBERS
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def __call__(self, query: Any, x: np.ndarray) -> np.ndarray:
         with precision():
-            call = outermost_jit(_moments, 0, brief=False, soon=True)
-            return np.asarray(call(self._form, self._leaves, x))
+            call = outermost_jit(_answer, 0, 1, brief=False, soon=True)
+            return np.asarray(call(query, self._form, self._leaves, x))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stratagp.estimators.encoding import as_table
+from stratagp.estimators.arguments import as_table
 from stratagp.tables import Scan
 from stratagp.tables.names import find_columns
 from stratagp.training import Cluster, Streamed

@@ -10,8 +10,10 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from stratagp import queries
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.base import check_count
-from stratagp.estimators.encoding import MAX_CATEGORIES, read_targets
+from stratagp.estimators.encoding import MAX_CATEGORIES
 from stratagp.estimators.fitting.problem import Fit
 from stratagp.estimators.pieces import is_in_pieces, lazily
 from stratagp.estimators.prediction import corrections, noiseless
@@ -153,11 +155,9 @@ class Regressor(RegressorMixin, Supervised):
         if is_in_pieces(X) and not return_cov:
             both = self._predict_pieces(X)
             return (both[:, 0], both[:, 1]) if return_std else both[:, 0]
-        codes, fits = self._codes(X), self.fits_
-        single = len(codes) == 1 and not (return_cov or self.encoder_.unknown(codes).any())
-        if single and all(calls := [fit.one_row for fit in fits]):
-            x = self.encoder_.inputs(codes)
-            mean, std = self._shaped([call(x) for call in calls if call])[:, None].copy()
+        codes = self._codes(X)
+        if not return_cov and (found := self._one_row(queries.moments, codes)):
+            mean, std = self._shaped(found)[:, None].copy()
             return (mean, std) if return_std else mean
         dist = self.predict_codes(codes)
         if not return_cov:

@@ -163,6 +163,13 @@ class Supervised(Estimator):
     ) -> Marginals:
         return marginals(fit.posterior, self.encoder_, codes, noise, errors)
 
+    def _one_row(self, query: Any, codes: np.ndarray) -> list[np.ndarray]:
+        """Each target's answer by the short way, or none if that does not serve these rows."""
+        if len(codes) > 1 or self.encoder_.unknown(codes).any():
+            return []
+        calls, x = [fit.one_row for fit in self.fits_], self.encoder_.inputs(codes)
+        return [call(query, x) for call in calls if call and all(calls)]
+
     def _each(self, read: Callable[[Any], Any]) -> Any:
         """A result of the fit; a list of them when there are several targets."""
         results = [read(fit) for fit in self.fits_]

@@ -15,9 +15,12 @@ from stratagp.kernels.base import FEATURES, Points
 from stratagp.layers.hilbert import HilbertBasis
 from stratagp.layers.inducing import Inducing
 from stratagp.numerics.scope import precision, to_numpy
+from stratagp.numerics.waves import cosine, sine
 from stratagp.parameters import formula, unwrap
 from stratagp.parts import Scales, held
 from stratagp.registry import register
+
+_POOL = 2**17  # draws from which a spectrum's quantiles are read
 
 
 class FiniteKernel(Kernel):
@@ -107,28 +110,40 @@ class Hilbert(FiniteKernel):
         return own + outside**2 * jnp.maximum(self.base.variance - own, 0)
 
 
+def _wave_scales(base: Stationary, count: int) -> np.ndarray:
+    """Evenly spaced quantiles of the standard deviation of the Gaussians that a spectrum mixes."""
+    with precision():
+        p, log_weights = to_numpy(unwrap(base).spectrum())  # type: ignore[misc]
+    shares = (np.arange(count) + 0.5) / count
+    return np.sqrt(p[np.searchsorted(np.exp(log_weights).cumsum(), shares)])
+
+
 @register
 class Fourier(FiniteKernel):
     """A sine and a cosine at each of some frequencies from the base's spectrum (Rahimi, Recht)."""
 
     waves: Any = held()  # (inputs, pairs), in radians a lengthscale
     origin: Any = held()
+    emphasis: Any = held()  # on each pair's variance, with a mean of 1; None if all are alike
 
     @staticmethod
     def around(base: Stationary, X: np.ndarray, count: int, seed: int = 0) -> "Fourier":
-        even = Fourier.evenly(base, X, count)
-        return replace(
-            even, waves=even.waves * np.random.default_rng(seed).normal(size=even.waves.shape)
-        )
+        """High frequencies are drawn too often, and count for less.
+
+        Drawn in proportion, too few of them would carry what the data leave uncertain.
+        """
+        rng, pairs, width = np.random.default_rng(seed), -(-count // 2), X.shape[1]
+        lengths = _wave_scales(base, _POOL) * np.sqrt(rng.chisquare(width, _POOL))
+        roots = (np.arange(pairs) + 0.5) / pairs  # of the share of the spectrum that lies higher
+        directions = rng.normal(size=(width, pairs))
+        waves = directions / np.linalg.norm(directions, axis=0) * np.quantile(lengths, 1 - roots**2)
+        return Fourier(base, waves, X.mean(axis=0), 2 * roots)
 
     @staticmethod
     def evenly(base: Stationary, X: np.ndarray, count: int) -> "Fourier":
         """With waves that follow the spectrum once standard normal numbers multiply them."""
-        with precision():
-            p, log_weights = to_numpy(unwrap(base).spectrum())  # type: ignore[misc]
-        pairs = -(-count // 2)
-        evenly = np.searchsorted(np.exp(log_weights).cumsum(), (np.arange(pairs) + 0.5) / pairs)
-        return Fourier(base, np.tile(np.sqrt(p[evenly]), (X.shape[1], 1)), X.mean(axis=0))
+        scales = _wave_scales(base, -(-count // 2))
+        return Fourier(base, np.tile(scales, (X.shape[1], 1)), X.mean(axis=0))
 
     @property
     def size(self) -> int:
@@ -136,8 +151,9 @@ class Fourier(FiniteKernel):
 
     def basis(self, X: Points) -> Array:
         angles = (X - self.origin) / self.base.lengthscale @ self.waves
-        amplitude = jnp.sqrt(2 * self.base.variance / self.size)
-        return amplitude * jnp.hstack([jnp.cos(angles), jnp.sin(angles)])
+        emphasis = 1 if self.emphasis is None else jnp.tile(self.emphasis, 2)
+        amplitude = jnp.sqrt(2 * self.base.variance * emphasis / self.size)
+        return amplitude * jnp.hstack([cosine(angles), sine(angles)])
 
     def _diagonal(self, X: Points) -> Array:
         return jnp.full(len(X), self.base.variance)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from stratagp.estimators.encoding import read_targets
+from stratagp.estimators.arguments import read_targets
 from stratagp.plots.regression import band
 from stratagp.plots.style import BLUE, GREY, axes, literal
 from stratagp.predictive import Predictive

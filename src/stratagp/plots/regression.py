@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from stratagp.estimators.encoding import read_targets
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.regressor import Regressor
 from stratagp.estimators.summary import relevances
 from stratagp.estimators.supervised import Supervised

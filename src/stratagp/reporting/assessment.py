@@ -16,8 +16,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from stratagp import metrics
 from stratagp.decisions.validation import group_numbers, places, time_column, units
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.classifier import read_labels
-from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.summary import relevances
 from stratagp.estimators.supervised import per_target
 from stratagp.likelihoods import Gaussian

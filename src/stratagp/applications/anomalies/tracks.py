@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stratagp.estimators.arguments import as_table
 from stratagp.estimators.coordinates import as_columns, learn_numeric
-from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.estimators.encoding import Encoder
 from stratagp.kernels.derived import EARTH_RADIUS
 from stratagp.registry import register
 from stratagp.tables import cells

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from stratagp.applications.magnetic.survey import Survey, stretch_of, survey
 from stratagp.applications.magnetic.walker import Walker, corrected
+from stratagp.estimators.arguments import as_table, read_targets
 from stratagp.estimators.base import Estimator, check_count
 from stratagp.estimators.coordinates import as_box, as_numbers, complete, learn_numeric, ordered_as
-from stratagp.estimators.encoding import as_table, read_targets
 from stratagp.likelihoods import Gaussian
 from stratagp.numerics.chunks import map_rows
 from stratagp.numerics.scope import precision, to_numpy, workload

@@ -76,6 +76,8 @@ class RangeCalibration(Estimator):
             np.linalg.norm(positions[:, None] - anchors, axis=2),
             padded_size(len(ranges)),
         )
+        if not distances.any():
+            raise ValueError("the anchors and the known positions are all at one place")
         record: Any = [pad_rows(each, size) for each in (np.where(seen, ranges, 1.0), distances)]
         record.append(np.pad(seen, [(0, size - len(seen)), (0, 0)]))
         with self._training() as (_, progress):

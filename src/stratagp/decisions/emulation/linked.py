@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from stratagp.estimators.arguments import as_table
 from stratagp.estimators.base import Estimator
-from stratagp.estimators.encoding import as_table
 from stratagp.likelihoods import Gaussian
 from stratagp.numerics.quadrature import normal_points
 from stratagp.predictive import Marginals, Predictive
@@ -81,24 +81,37 @@ class LinkedEmulator(Estimator):
     def _propagate(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
         """Each output's mean and variance under each draw of those before it: (2, rows, draws)."""
         found: dict[str, np.ndarray] = {}
-        rows = len(table)
-        known = {
-            name_key(name): column.repeat(_DRAWS).reset_index(drop=True)
-            for name, column in table.items()
-        }
+        rows, given = len(table), {name_key(name): name for name in table.columns}
+        drawn: dict[str, np.ndarray] = {}
         # One draw of an output serves all that read it, which keeps their dependence.
         chances = iter(ndtr(normal_points(_DRAWS, len(self.outputs))).T)
         needed = {name_key(name) for each in self.models for name in _inputs(each)}
         for model in self._in_order():
-            X = pd.DataFrame({name: known[name_key(name)] for name in _inputs(model)})
-            X.attrs, names = table.attrs, model.target_names_
+            keys, names = {name: name_key(name) for name in _inputs(model)}, model.target_names_
+            copies = _DRAWS if drawn.keys() & keys.values() else 1
+            repeated = table.iloc[np.arange(rows).repeat(copies)].reset_index(drop=True)
+            X = pd.DataFrame(
+                {name: drawn[k] if k in drawn else repeated[given[k]] for name, k in keys.items()}
+            )
+            X.attrs = table.attrs
             dist = model.predict_dist(X)
-            moments = np.reshape([dist.mean, dist.variance], (2, rows, _DRAWS, len(names)))
+            moments = np.reshape([dist.mean, dist.variance], (2, rows, copies, len(names)))
             found |= dict(zip(names, np.moveaxis(moments, -1, 0), strict=True))
-            p = np.column_stack([np.tile(next(chances), rows) for _ in names])
+            levels = np.column_stack([next(chances) for _ in names])
             if needed.intersection(map(name_key, names)):
-                drawn = dist.quantile(p.reshape(dist.shape)).reshape(len(X), -1)
-                known |= dict(zip(map(name_key, names), drawn.T, strict=True))
+                values = [
+                    dist.quantile(np.tile(p, (rows, 1)).reshape(dist.shape)).reshape(
+                        rows, copies, -1
+                    )
+                    for p in np.split(levels, _DRAWS // copies)
+                ]
+                drawn |= dict(
+                    zip(
+                        map(name_key, names),
+                        np.hstack(values).reshape(-1, len(names)).T,
+                        strict=True,
+                    )
+                )
         return found
 
     def predict_dist(self, X: Any, output: str | Sequence[str] | None = None) -> Predictive:

@@ -6,12 +6,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.base import Estimator, check_count
 from stratagp.estimators.dynamics.reading import complete_inputs, input_table, is_several, joined
 from stratagp.estimators.dynamics.records import Records
 from stratagp.estimators.dynamics.running import Run
 from stratagp.estimators.dynamics.widening import Widening, moments
-from stratagp.estimators.encoding import Encoder, read_targets
+from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.summary import unused_columns
 from stratagp.likelihoods import Gaussian
 from stratagp.models.dynamics.simulator import Simulator

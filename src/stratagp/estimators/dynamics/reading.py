@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratagp.estimators.encoding import Encoder, as_table, read_targets
+from stratagp.estimators.arguments import as_table, read_targets
+from stratagp.estimators.encoding import Encoder
 
 
 def is_several(given: Any) -> bool:

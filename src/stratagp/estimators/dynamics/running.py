@@ -13,7 +13,7 @@ from stratagp.numerics.kalman import Moments
 
 PARTICLES = 64
 COMPONENTS = 8
-_CHUNK = 256  # steps in one compiled call
+_CHUNK, _SHORT_CHUNK = 256, 8  # steps in one compiled call
 _KEPT = 0.9  # of the spread between components; the rest blurs them into one smooth density
 
 
@@ -68,10 +68,11 @@ class Run:
         self, belief: Moments, first: int, draw: Any
     ) -> Iterator[tuple[np.ndarray, ...]]:
         states = self.simulator.particles(belief, draw(self.states))
-        for at in range(first, len(self.u), _CHUNK):
-            u, limit = (pad_rows(each[at : at + _CHUNK], _CHUNK) for each in (self.u, self.limit))
+        size = _SHORT_CHUNK if len(self.u) - first <= _CHUNK // 4 else _CHUNK
+        for at in range(first, len(self.u), size):
+            u, limit = (pad_rows(each[at : at + size], size) for each in (self.u, self.limit))
             states, outputs = self.simulator.run(
-                states, u, limit, draw(_CHUNK, self.simulator.members.shocks)
+                states, u, limit, draw(size, self.simulator.members.shocks)
             )
             yield self._outputs(*(each[: len(self.u) - at] for each in map(np.asarray, outputs)))
 

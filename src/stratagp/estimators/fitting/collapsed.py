@@ -22,9 +22,9 @@ from stratagp.training import Trained, scaled_quasi_newton
 
 MAX_ROWS = 50_000  # of the models with parameters for each row
 MAX_WIDTH = 16
-_LEARNING_ROWS = 8192  # of the Mahalanobis GP
+_FIRST_ROWS, _LEARNING_ROWS = 1024, 8192  # of the Mahalanobis GP
 _W_POINTS = 25
-_STEPS = 500
+_STEPS, _LATER_STEPS = 500, 120
 
 
 def _rough(problem: Problem, name: str, kernel: kernels.Kernel, most: float = MAX_ROWS) -> Any:
@@ -69,15 +69,23 @@ def _last_noise(model: Any) -> Any:
     return model.stack.mappings[-1].likelihood
 
 
-def _train(problem: Problem, model: Any, data: Any, name: str) -> Trained:
-    problem.progress.stage = f"Fitting the {name} GP"
-    most, brief = problem.max_iter or _STEPS, model.stack.mappings[-1].is_small(len(data))
-    settings: dict[str, Any] = {"progress": problem.progress, "tolerance": 5e-4, "brief": brief}
-    warm = scaled_quasi_newton(
-        Model.loss, model, data, held=_last_noise, max_steps=min(most, 60), **settings
-    )
-    trained = scaled_quasi_newton(Model.loss, warm.parameters, data, max_steps=most, **settings)
-    return replace(trained, steps=warm.steps + trained.steps)
+def _train(problem: Problem, model: Any, data: Any, name: str, more: Any = None) -> Trained:
+    """With the noise held, then freely, and last briefly on `more` rows if there are any."""
+    problem.progress.stage, steps = f"Fitting the {name} GP", 0
+    stages = [(data, _last_noise, 60), (data, None, problem.max_iter or _STEPS)]
+    for rows, held, most in stages + [(more, None, _LATER_STEPS)] * (more is not None):
+        trained = scaled_quasi_newton(
+            Model.loss,
+            model,
+            rows,
+            held=held,
+            tolerance=5e-4,
+            max_steps=min(most, problem.max_iter or most),
+            brief=model.stack.mappings[-1].is_small(len(rows)),
+            progress=problem.progress,
+        )
+        model, steps = trained.parameters, steps + trained.steps
+    return replace(trained, steps=steps)
 
 
 def _result(problem: Problem, trained: Trained, method: str, reason: str, rows: MergedRows) -> Fit:
@@ -163,8 +171,9 @@ def fit_mahalanobis(problem: Problem, width: int | None) -> Fit:
     top = Projected(stacked(rows), lift)
     points = _points(problem, H, np.maximum(H.std(axis=0), 0.01))
     last = _last_layer(problem, rough, _hidden_kernel(problem, rough, 1.0), points)
-    data = problem.subset(_LEARNING_ROWS).padded()
-    trained = _train(problem, MeanFieldGP(top, Stack((last,))), data, "Mahalanobis")
+    sizes = [_FIRST_ROWS] * (len(problem.data) > 4 * _FIRST_ROWS) + [_LEARNING_ROWS]
+    first, *more = (problem.subset(size).padded() for size in sizes)
+    trained = _train(problem, MeanFieldGP(top, Stack((last,))), first, "Mahalanobis", *more)
     reason = f"{H.shape[1]} latent dimensions, {len(points.Z.value)} inducing points"
     fit = _result(problem, trained, "mahalanobis", reason, problem.rows)
     # How far h moves, in its lengthscales, along each input.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratagp.estimators.encoding import Encoder, as_table
+from stratagp.estimators.arguments import as_table
+from stratagp.estimators.encoding import Encoder
 from stratagp.estimators.latent.filling import Fill, labels_of, like, values_of, with_fills
 from stratagp.layers import Normals
 from stratagp.parts import spread

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from stratagp.estimators.arguments import read_targets
 from stratagp.estimators.base import Estimator, check_count, check_positive
 from stratagp.estimators.coordinates import as_box, as_numbers, complete, learn_numeric, position_of
-from stratagp.estimators.encoding import read_targets
 from stratagp.estimators.streaming.cells import Cells, check_gaps
 from stratagp.estimators.streaming.surface import Surface
 from stratagp.likelihoods import Gaussian
@@ -64,6 +64,7 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         cells = self._laid_out(rows)
         self.encoder_, self.order_, self.target_names_ = encoder, order, names
         self.cells_: Cells | None = cells if self._is_warm(rows) else None
+        self.lasting_ = self._lasting_share(rows) if self.cells_ else 0.0
         self.waiting_, self.count_ = [] if self.cells_ else [rows], len(rows)
         self.span_: tuple[float, float] = float(rows[:, -2].min()), float(rows[:, -2].max())
         self._surface: Surface | None = None
@@ -123,12 +124,17 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         cells.add(*parts)
         return cells
 
+    def _lasting_share(self, rows: np.ndarray) -> float:
+        """From the earliest readings, since the sums cannot tell fine detail from noise."""
+        rows = rows[np.argsort(rows[:, -2], kind="stable")[:WARM_UP]]
+        return Surface(self._laid_out(rows)).lasting_share(rows[:, :-2], rows[:, -2], rows[:, -1])
+
     def _take_in(self) -> None:
         rows = np.vstack([np.empty((0, len(self.order_) + 1)), *self.waiting_])
         if self.cells_ and len(rows):
             self.cells_.add(rows[:, :-2], rows[:, -2], rows[:, -1])
         elif not self.cells_ and self._is_warm(rows):
-            self.cells_ = self._laid_out(rows)
+            self.cells_, self.lasting_ = self._laid_out(rows), self._lasting_share(rows)
         self.waiting_ = [] if self.cells_ else [rows]
 
     def _current(self) -> Surface:
@@ -149,12 +155,14 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
         return map_rows(question, codes[:, :-1], codes[:, -1], size=min(len(codes), 1024))
 
     def predict_dist(self, X: Any, *, latent: bool = False) -> Predictive:
-        """The distribution of a new reading at each row, or with `latent` of the smooth field."""
-        surface = self._current()
+        """The distribution of a new reading at each row, or with `latent` of the field."""
+        surface, share = self._current(), 1.0
+        if latent:
+            share = self.lasting_ if self.cells_ else self._lasting_share(self.waiting_[0])
         moments = (
             self._ask(each, X)[:, None, None] for each in (surface.mean, surface.variance_at)
         )
-        found = Marginals.held([Gaussian(surface.noise * (not latent))], *moments)
+        found = Marginals.held([Gaussian(share * surface.noise)], *moments)
         return Predictive([found], (len(X),), self.target_names_)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

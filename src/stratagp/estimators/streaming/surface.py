@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 from scipy import fft
+from scipy.spatial import KDTree
 from sklearn.isotonic import IsotonicRegression
 
 from stratagp.estimators.streaming.cells import Cells
@@ -12,6 +13,7 @@ from stratagp.models.fields.localised import Solution, bridged, solve
 
 _HORIZON = 0.25  # of the stream's span, before and after it
 _ROWS_A_WEIGHT = 2
+_CELLS_A_SPLINE = 50  # of time, that count as being as far as the next spline
 _GAPS = (1, 2, 1, 4, 1, 8, 1, 2, 16, 1, 4, 32)  # cells hidden at a time
 
 
@@ -114,3 +116,16 @@ class Surface:
         outside = np.linalg.norm((places - places.clip(*box)) / np.ptp(box, axis=0), axis=1)
         unknown = np.maximum(~within, np.minimum(outside * self.splines.counts.max(), 1) ** 2)
         return found + unknown * self.variance
+
+    def lasting_share(self, places: np.ndarray, times: np.ndarray, y: np.ndarray) -> float:
+        """How much of the readings' misfit is detail too fine for the splines, rather than noise.
+
+        Only that part is shared with the nearest reading, at the same place if there is one.
+        """
+        misfits, splines = y - self.mean(places, times), self.splines
+        spacing = np.ptp(splines.box, axis=0) / splines.counts
+        points = np.column_stack([_CELLS_A_SPLINE * places / spacing, times / self.step])
+        pairs = KDTree(points).query(points, [1, min(2, len(y))])[1]
+        # Fitting takes this much from the correlation of neighbours.
+        leverage = np.count_nonzero(self.solution.weights) / len(y)
+        return float(np.clip(misfits[pairs].prod(axis=1).mean() / self.noise + leverage, 0, 1))
