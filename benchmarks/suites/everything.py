@@ -72,7 +72,10 @@ def own_prior(quick):
 def structured(quick):
     yield "Model", "Function, 50%", "Function, 95%", "Target, 50%", "Target, 95%"
     names = [each.__name__ for each in structured_prior.MODELS][: 3 if quick else None]
-    cells = {name: ("structured_prior.coverage", name, 20) for name in names}
+    slow = "state_space", "varying", "mahalanobis", "dynamical_gplvm", "recurrent"
+    cells = {
+        name: ("structured_prior.coverage", name, 20 // (1 + (name in slow))) for name in names
+    }
     cells["positions: whole, then table"] = "structured_prior.positions", 400
     yield from map(_coverages, on_one_core_each(cells).items())
 

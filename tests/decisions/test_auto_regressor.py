@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import stratagp as sg
 from stratagp.decisions import candidates, search
+from stratagp.decisions.drift import Drift
 from stratagp.decisions.periods import find_periods
 from stratagp.decisions.stacking import Targets
 from stratagp.decisions.validation import Validation, places, time_column, units
@@ -162,3 +163,20 @@ def test_many_rows_are_held_out_once_and_then_used(monkeypatch):
 def test_refusals_name_the_cause(settings, groups, message):
     with pytest.raises(ValueError, match=message):
         sg.AutoRegressor(**settings).fit(*smooth_problem(30), groups=groups)
+
+
+def test_the_drift_is_the_spread_of_the_held_out_slopes():
+    time = np.arange(100.0)[:, None]
+    validation = Validation.of(time[:, 0] / 100 + 0.005, True)
+    errors = np.outer([0.3, -0.3, 0.3], np.arange(1, 11)).ravel()
+    variances = Drift.of(time, 0, validation, errors).variance(np.array([[50], [104], [139]]))
+    np.testing.assert_allclose(variances**0.5, 0.3 * 3.182 / 1.96 * np.array([0, 5, 20]), 1e-3)
+
+
+@pytest.mark.slow
+def test_a_forecast_allows_for_a_trend_that_was_off_before(real_data):
+    table = pd.read_csv(real_data / "series" / "co2_monthly.csv")
+    model = sg.AutoRegressor(time_budget=22).fit(table[["t"]][:240], table["co2"][:240])
+    dist = model.predict_dist(table[["t"]][240:288])
+    assert sg.metrics.coverage(table["co2"][240:288], dist) > 0.9
+    assert dist.std[0] < 1 < dist.std[-1] < 5

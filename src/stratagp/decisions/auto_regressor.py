@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from stratagp.decisions import candidates
+from stratagp.decisions.drift import Drift
 from stratagp.decisions.explanation import explain
 from stratagp.decisions.periods import find_periods
 from stratagp.decisions.search import Search, Verdict
@@ -43,6 +44,7 @@ class StackedFit(Fit):
     validation: str = ""
     notes: tuple[str, ...] = ()
     clock_acted: bool = False
+    drift: Drift | None = None
     one_row = None  # `posterior` alone is not the answer.
 
     @property
@@ -73,6 +75,12 @@ def _stacked(
         "Could not be fitted": search.failures,
     }
     notes = tuple(f"{title}: {'; '.join(items)}." for title, items in lists.items() if items)
+    drift = None
+    if shape.refits and shape.time is not None:
+        errors = search.held.y[:, 0] - sum(
+            share * trial.voice.mean for share, trial in zip(shares, search.trials, strict=True)
+        )
+        drift = Drift.of(problem.data.X, shape.time, search.validation, errors)
     first = members[int(np.argmax(stacking.shares))]
     lead = replace(
         first,
@@ -90,6 +98,7 @@ def _stacked(
         validation=search.validation.words,
         notes=notes,
         clock_acted=clock,
+        drift=drift,
     )
 
 
@@ -100,7 +109,8 @@ def _mixture(
     for member in fit.members:
         mixture = latent_mixture(member.posterior, encoder, codes[rows], errors)
         voices.append(voice(member.posterior.likelihoods, mixture, noise[rows], latent))
-    return fit.stacking.mixture(together(voices), latent)
+    least = fit.drift.variance(encoder.inputs(codes[rows])) if fit.drift else None
+    return fit.stacking.mixture(together(voices), latent, least=least)
 
 
 @register

@@ -110,8 +110,13 @@ class Stacking(eqx.Module):
         flags = [0.0] * len(WIDTHS) * (not self.alone) + [1.0] * len(OWN_WIDTHS)
         return [_Either(0.0, warp=self.warp, warped=flag, positive=positive) for flag in flags]
 
-    def mixture(self, voices: Voices, latent: bool = False, xp: Any = np) -> tuple[Any, Any, Any]:
-        """Means, variances and log weights of the components, as `Marginals` takes them."""
+    def mixture(
+        self, voices: Voices, latent: bool = False, xp: Any = np, least: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """Means, variances and log weights of the components, as `Marginals` takes them.
+
+        All widen alike in the rows where the consensus has less than the `least` variance.
+        """
 
         def shares(logs: Any) -> Any:
             return xp.exp(logs - logs.max()) / xp.sum(xp.exp(logs - logs.max()))
@@ -131,7 +136,10 @@ class Stacking(eqx.Module):
             parts.append((voices.inner_mean[:, at], voices.inner_variance[:, at] * own))
         means = xp.hstack([xp.broadcast_to(mean, variance.shape) for mean, variance in parts])
         weights = xp.broadcast_to(xp.log(shares(self.of_components)), means.shape)
-        return means[..., None], xp.hstack([variance for _, variance in parts])[..., None], weights
+        variances = xp.hstack([variance for _, variance in parts])
+        if least is not None:
+            variances = variances * xp.maximum(least / xp.exp(logs), 1)[:, None]
+        return means[..., None], variances[..., None], weights
 
     @property
     def own_share(self) -> float:

@@ -14,7 +14,11 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {"GPRegressor": {"hyperparameters": "evidence"}, "Fit": {"draws": None}},
     3: {"DeepGPRegressor": {"inference": "doubly_stochastic"}, "Encoder": {"density": None}},
     4: {"GPRegressor": {"n_neighbours": None}},
-    5: {"kernel.Fourier": {"emphasis": None}, "SpatioTemporalRegressor": {"lasting_": 0.0}},
+    5: {
+        "kernel.Fourier": {"emphasis": None},
+        "SpatioTemporalRegressor": {"lasting_": 0.0},
+        "StackedFit": {"drift": None},
+    },
 }
 
 

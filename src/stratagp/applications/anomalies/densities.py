@@ -122,6 +122,7 @@ def _loss(flow: WindowFlow, batch: Data, key: Array) -> Array:
     return -batch.weights[:, 0] @ _fits(flow.log_joint(rows[:, :size], rows[:, size:]), batch.y)
 
 
+@compiled
 def _fits(log_joint: Any, classes: Any) -> Array:
     possible = (classes < 0) | (classes == jnp.arange(log_joint.shape[1]))
     return jax.nn.logsumexp(log_joint, axis=1, where=possible)
