@@ -76,7 +76,14 @@ def test_a_wheel_installs_and_runs_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
     run(sys.executable, "-m", "venv", "fresh")
     scripts = tmp_path / "fresh" / "bin"
-    run(scripts / "pip", "install", "-c", ROOT / "constraints.txt", *tmp_path.glob("*.whl"))
+    run(
+        scripts / "pip",
+        "install",
+        "--no-compile",
+        "-c",
+        ROOT / "constraints.txt",
+        *tmp_path.glob("*.whl"),
+    )
     (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{x},{2 * x}\n" for x in range(20)))
     run(scripts / "stratagp", "fit", "t.csv", "--target", "y", "--output", "t.sgp")
     last = run(scripts / "stratagp", "predict", "t.sgp", "t.csv").stdout.splitlines()[-1]

@@ -29,7 +29,7 @@ ROWS = 200
         pytest.param(
             lambda: sg.GPRegressor(method="svgp", n_inducing=64), id="svgp", marks=pytest.mark.slow
         ),
-        pytest.param(sg.DeepGPRegressor, id="deep", marks=pytest.mark.slow),
+        pytest.param(lambda: sg.DeepGPRegressor(max_iter=1500), id="deep", marks=pytest.mark.slow),
     ]
 )
 def model(request):

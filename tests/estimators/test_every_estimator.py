@@ -13,9 +13,9 @@ from tests.helpers import concrete_subclasses, smooth_problem
 GENERAL = [
     sg.GPRegressor(),
     sg.AutoRegressor(time_budget=8),
-    sg.DeepGPRegressor(max_iter=500),
+    sg.DeepGPRegressor(max_iter=200),
     sg.GPClassifier(),
-    sg.DeepGPClassifier(max_iter=500),
+    sg.DeepGPClassifier(max_iter=200),
     sg.Cokriging(),
     sg.Emulator(),
     sg.BayesianLinearRegression(),
