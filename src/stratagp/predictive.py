@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -81,6 +81,14 @@ class Predictive:
 
     def __repr__(self) -> str:
         return f"Predictive(shape={self.shape})"
+
+    def repeated(self, count: int) -> "Predictive":
+        """With each row `count` times in succession."""
+        outputs = [
+            replace(each, mixture=lambda rows, each=each: each.mixture(rows // count))
+            for each in self._outputs
+        ]
+        return Predictive(outputs, (len(self) * count, *self.shape[1:]), self.names)
 
     def _ask(self, query: Callable[..., Array], argument: Any = 0.0) -> np.ndarray:
         columns = self.aligned(argument).reshape(len(self), -1).T

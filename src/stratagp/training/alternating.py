@@ -68,7 +68,8 @@ def alternate(
     parameters, progress = to_numpy(parameters), progress or Progress()
     limits, directions = step_limits(parameters), _directions(parameters)
     rows, patience = float(data.weights.sum()), _PATIENCE if learn else 2
-    evaluate = outermost_jit(_evaluate, 0, 1, brief=parameters.sites.slope.size <= 2048)
+    size = parameters.sites.slope.size
+    evaluate = outermost_jit(_evaluate, 0, 1, brief=size <= 2048, soon=size <= 4096)
 
     def visit(steps: np.ndarray, sites: Sites) -> _Point:
         (loss, swept), gradient = to_numpy(evaluate(sweep, learn, steps, start, sites, on_device))

@@ -21,6 +21,7 @@ from stratagp.training.progress import FitError, Loss, Progress, Status, T, Trai
 from stratagp.training.quasi_newton import slope_of
 
 _MEMORY = 12
+_FEW_ROWS = 320  # Up to here, compiling takes longer than the fit.
 _PATIENCE = 30  # iterations over which the gain is measured
 
 
@@ -75,7 +76,7 @@ def scaled_quasi_newton(
     bounded = eqx.tree_at(held, parameters, replace_fn=_pinned) if held else parameters
     (low, high), targets = step_limits(bounded), float(np.sum(to_numpy(data).output_weights))
     steps, evaluations = np.zeros(len(low)), 0
-    loss_and_gradient = outermost_jit(slope_of, 0, brief=brief)
+    loss_and_gradient = outermost_jit(slope_of, 0, brief=brief, soon=len(data) <= _FEW_ROWS)
     losses: list[float] = []
     slopes = progress.journal.replaying(lambda at: loss_and_gradient(loss, at, *on_device), bounded)
 

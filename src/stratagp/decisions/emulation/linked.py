@@ -97,21 +97,11 @@ class LinkedEmulator(Estimator):
             dist = model.predict_dist(X)
             moments = np.reshape([dist.mean, dist.variance], (2, rows, copies, len(names)))
             found |= dict(zip(names, np.moveaxis(moments, -1, 0), strict=True))
-            levels = np.column_stack([next(chances) for _ in names])
+            p = np.column_stack([np.tile(next(chances), rows) for _ in names])
             if needed.intersection(map(name_key, names)):
-                values = [
-                    dist.quantile(np.tile(p, (rows, 1)).reshape(dist.shape)).reshape(
-                        rows, copies, -1
-                    )
-                    for p in np.split(levels, _DRAWS // copies)
-                ]
-                drawn |= dict(
-                    zip(
-                        map(name_key, names),
-                        np.hstack(values).reshape(-1, len(names)).T,
-                        strict=True,
-                    )
-                )
+                dist = dist.repeated(_DRAWS // copies)
+                values = dist.quantile(p.reshape(dist.shape)).reshape(p.shape)
+                drawn |= dict(zip(map(name_key, names), values.T, strict=True))
         return found
 
     def predict_dist(self, X: Any, output: str | Sequence[str] | None = None) -> Predictive:
