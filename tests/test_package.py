@@ -54,7 +54,7 @@ def test_core_refuses_float32_unless_asked():
 @pytest.mark.slow
 def test_a_missing_extra_names_its_install_command():
     code = """
-import sys
+import pydoc, sys
 sys.modules.update(dict.fromkeys(["numpyro", "optuna", "blackjax", "distributed"]))
 import stratagp as sg
 from stratagp.cli.fitting import _client
@@ -64,6 +64,7 @@ for use in (lambda: sg.programs, lambda: sg.OptunaSampler, _blackjax, lambda: _c
         use()
     except (ImportError, ValueError) as error:
         print(str(error).partition("pip install ")[2])
+assert "GPRegressor" in pydoc.render_doc(sg)
 """
     extras = "numpyro", "optuna", "samplers", "dask"
     assert run(code).stdout.split() == [f"'stratagp[{name}]'" for name in extras]

@@ -51,6 +51,9 @@ class Marginals:
             )
             return np.concatenate(list(slabs))
 
+    def repeated(self, count: int) -> "Marginals":
+        return replace(self, mixture=lambda rows: self.mixture(rows // count))
+
     def slabs(self, rows: int) -> list[np.ndarray]:
         size = int(np.clip(2**19 // (self.components * self.likelihoods[0].latents), 512, 2**15))
         return np.split(np.arange(rows), range(size, rows, size))
@@ -67,7 +70,7 @@ class Predictive:
         self, outputs: Sequence[Marginals], shape: tuple[int, ...], names: Sequence[str] = ()
     ) -> None:
         self.shape, self.names = shape, list(names)
-        self._outputs = [self._held_if_small(output) for output in outputs]
+        self.marginals = [self._held_if_small(output) for output in outputs]
 
     def _held_if_small(self, output: Marginals) -> Marginals:
         if len(self) * output.components * output.likelihoods[0].latents > _HELD_NUMBERS:
@@ -84,15 +87,12 @@ class Predictive:
 
     def repeated(self, count: int) -> "Predictive":
         """With each row `count` times in succession."""
-        outputs = [
-            replace(each, mixture=lambda rows, each=each: each.mixture(rows // count))
-            for each in self._outputs
-        ]
+        outputs = [each.repeated(count) for each in self.marginals]
         return Predictive(outputs, (len(self) * count, *self.shape[1:]), self.names)
 
     def _ask(self, query: Callable[..., Array], argument: Any = 0.0) -> np.ndarray:
         columns = self.aligned(argument).reshape(len(self), -1).T
-        pairs = zip(self._outputs, columns, strict=True)
+        pairs = zip(self.marginals, columns, strict=True)
         answers = np.stack([output.ask(query, values) for output, values in pairs], axis=1)
         return answers.reshape(*self.shape, *answers.shape[2:])
 

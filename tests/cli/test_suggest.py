@@ -56,7 +56,9 @@ def test_runs_under_way_and_failed_ones_are_not_suggested_again(command, runs):
     for result in ("", "Failed"):
         Path("runs.csv").write_text(runs.to_csv(index=False) + first + result + "\n")
         done = command(ASK)
-        assert done.out.splitlines()[1] != first and ("under way: 10" in done.err) == (not result)
+        assert done.out.splitlines()[1] != first and ("under way: row 10" in done.err) == (
+            not result
+        )
 
 
 def test_a_constraint_moves_the_suggestion(command, runs):

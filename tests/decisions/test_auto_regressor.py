@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,7 +171,8 @@ def test_the_drift_is_the_spread_of_the_held_out_slopes():
     time = np.arange(100.0)[:, None]
     validation = Validation.of(time[:, 0] / 100 + 0.005, True)
     errors = np.outer([0.3, -0.3, 0.3], np.arange(1, 11)).ravel()
-    variances = Drift.of(time, 0, validation, errors).variance(np.array([[50], [104], [139]]))
+    drift = Drift.of(sg.Data.of(time, time), 0, validation, errors)
+    variances = drift.floors(np.array([[50], [104], [139]]))[0]
     np.testing.assert_allclose(variances**0.5, 0.3 * 3.182 / 1.96 * np.array([0, 5, 20]), 1e-3)
 
 
@@ -180,3 +183,15 @@ def test_a_forecast_allows_for_a_trend_that_was_off_before(real_data):
     dist = model.predict_dist(table[["t"]][240:288])
     assert sg.metrics.coverage(table["co2"][240:288], dist) > 0.9
     assert dist.std[0] < 1 < dist.std[-1] < 5
+
+
+@pytest.mark.slow
+def test_widening_hardly_moves_a_skewed_forecast_and_rows_without_a_time_do_no_harm(rng):
+    t = np.arange(90.0)
+    y, far = np.exp(1.5 * np.sin(t / 4) + 0.03 * t + 0.4 * rng.normal(size=90)), [[100.0], [500.0]]
+    model = sg.AutoRegressor(30).fit(t[:, None], y)
+    widened, model.fits_ = model.predict(far), (replace(model.fits_[0], drift=None),)
+    np.testing.assert_allclose(widened, model.predict(far), rtol=0.05)
+    y, gaps = 0.002 * t**2 + np.sin(t / 3) + 0.1 * rng.normal(size=90), np.isin(t, [5, 70, 85])
+    model = sg.AutoRegressor(6, time=0).fit(np.where(gaps, np.nan, t)[:, None], y)
+    assert np.median(model.predict_dist(t[:, None]).std) < 0.3

@@ -85,3 +85,14 @@ def test_links_keep_the_dependence_of_two_paths(rng, tmp_path):
 def test_choices_that_a_regressor_would_confuse_are_refused_before_any_run(choices):
     with pytest.raises(ValueError, match=r"'kind'.*numbers or words"):
         sg.emulate(pytest.fail, {"a": (0, 1), "kind": choices}, 12)
+
+
+@pytest.mark.slow
+def test_links_keep_the_skew_of_a_warped_output(rng):
+    X = pd.DataFrame({"x": rng.normal(size=60)})
+    a = np.exp(X["x"] + rng.normal(size=60)).rename("a")
+    warped, new = sg.GPRegressor(likelihood="warped").fit(X, a), X[:2]
+    found = sg.LinkedEmulator([warped, linear(rng, ["a"], "b", [2.0], 0.1)]).predict_dist(new, "a")
+    np.testing.assert_allclose(found.interval(), warped.predict_dist(new).interval())
+    last = sg.LinkedEmulator([linear(rng, ["w"], "x", [1.0], 0.3), warped])
+    assert last.predict_dist(pd.DataFrame({"w": [0.0]})).quantile(0.001) > 0

@@ -132,3 +132,12 @@ def test_the_interval_of_the_field_includes_what_few_splines_cannot_show(rows, r
     dist = model.predict_dist(table, latent=True)
     assert 0.88 < sg.metrics.coverage(field, dist) < 0.995
     assert np.mean(dist.variance) < np.mean(model.predict_dist(table).variance) - 0.04
+
+
+def test_detail_that_changes_daily_is_the_fields_too_and_copied_noise_is_not(rng):
+    table = readings(rng, days=12, stations=400)[0]
+    field = np.sin(30 * table["x"] + rng.uniform(0, 7, 12)[table["day"]])
+    model = sg.SpatioTemporalRegressor().fit(table, rng.normal(field, 0.1))
+    assert sg.metrics.coverage(field, model.predict_dist(table, latent=True)) > 0.88
+    model.fit(pd.concat([table] * 2), np.tile(rng.normal(size=len(table)), 2))
+    assert model.lasting_ < 0.3

@@ -88,7 +88,8 @@ def _tell(optimizer: Optimizer, table: pd.DataFrame, goals: list[Goal]) -> None:
         (table.index[outside], "outside the space inform the model only"),
     ):
         if len(rows):
-            note(f"Rows {meaning}: {', '.join(map(str, rows[:12]))}{', ...' * (len(rows) > 12)}.")
+            numbers = ", ".join(map(str, rows[:12])) + ", ..." * (len(rows) > 12)
+            note(f"Rows {meaning}: {'row' + 's' * (len(rows) > 1)} {numbers}.")
 
 
 def _for_a_bench(space: Space) -> Space:

@@ -80,7 +80,7 @@ def _stacked(
         errors = search.held.y[:, 0] - sum(
             share * trial.voice.mean for share, trial in zip(shares, search.trials, strict=True)
         )
-        drift = Drift.of(problem.data.X, shape.time, search.validation, errors)
+        drift = Drift.of(problem.data, shape.time, search.validation, errors)
     first = members[int(np.argmax(stacking.shares))]
     lead = replace(
         first,
@@ -109,8 +109,8 @@ def _mixture(
     for member in fit.members:
         mixture = latent_mixture(member.posterior, encoder, codes[rows], errors)
         voices.append(voice(member.posterior.likelihoods, mixture, noise[rows], latent))
-    least = fit.drift.variance(encoder.inputs(codes[rows])) if fit.drift else None
-    return fit.stacking.mixture(together(voices), latent, least=least)
+    floors = fit.drift.floors(encoder.inputs(codes[rows])) if fit.drift else (0.0, 0.0)
+    return fit.stacking.mixture(together(voices), latent, floors=floors)
 
 
 @register
@@ -159,6 +159,8 @@ class AutoRegressor(Regressor):
         more["time"] = None if at is None else encoder.positions[encoder.used[at].name][0]
         more["groups"] = group_numbers(more["groups"], len(codes))
         more["budget"] = self.time_budget / given[3].shape[1]
+        if at is not None and more["groups"] is None:  # A series has no place for these rows.
+            given = (*given[:4], given[4] * ~np.isnan(codes[:, [at]]), *given[5:])
         return super()._fit_targets(encoder, codes, *given, **more)
 
     def _fit_target(self, problem: Problem, *, groups: Any, time: int | None, budget: float) -> Fit:  # type: ignore[override]

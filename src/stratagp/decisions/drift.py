@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from stratagp.data import Data
 from stratagp.decisions.validation import Validation
 from stratagp.registry import register
 
@@ -19,20 +20,26 @@ class Drift:
     end: float  # of the training rows
     reach: float  # the farthest ahead that was tried
     rate: float  # the standard deviation of the error in the slope
+    most: float  # the variance of all targets
 
     @staticmethod
-    def of(X: np.ndarray, column: int, validation: Validation, errors: np.ndarray) -> "Drift":
+    def of(data: Data, column: int, validation: Validation, errors: np.ndarray) -> "Drift":
         """`errors` are those of the held rows, fold by fold."""
-        time, folds = X[:, column], list(zip(validation.given, validation.held, strict=True))
+        time, folds = data.X[:, column], list(zip(validation.given, validation.held, strict=True))
         aheads = [time[held] - time[given].max() for given, held in folds]
         parts = np.split(errors, np.cumsum(list(map(len, aheads)))[:-1])
         slopes = [e @ h / (h @ h + 1e-300) for e, h in zip(parts, aheads, strict=True)]
         # Each stretch gives one slope, so their spread is itself uncertain.
         doubt = stats.t.ppf(0.975, max(len(slopes), 3)) / stats.norm.ppf(0.975)
         rate = doubt * np.sqrt(np.mean(np.square(slopes)))
-        return Drift(column, float(time.max()), float(max(map(np.max, aheads))), float(rate))
+        found = time.max(), max(map(np.max, aheads)), rate, data.y.var()
+        return Drift(column, *map(float, found))
 
-    def variance(self, X: np.ndarray) -> np.ndarray:
-        """A line's error as far as was tried, and then a random walk's."""
+    def floors(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A line's error as far as was tried, and then a random walk's.
+
+        The second stops sooner. It is for a warped member, whose mean moves as it widens.
+        """
         ahead = np.maximum(X[:, self.column] - self.end, 0)
-        return self.rate**2 * ahead * np.minimum(ahead, self.reach)
+        variance = self.rate**2 * ahead * np.minimum(ahead, self.reach)
+        return np.minimum(variance, self.most), np.minimum(variance, self.most / 20)

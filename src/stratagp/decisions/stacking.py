@@ -111,11 +111,11 @@ class Stacking(eqx.Module):
         return [_Either(0.0, warp=self.warp, warped=flag, positive=positive) for flag in flags]
 
     def mixture(
-        self, voices: Voices, latent: bool = False, xp: Any = np, least: Any = None
+        self, voices: Voices, latent: bool = False, xp: Any = np, floors: Any = (0.0, 0.0)
     ) -> tuple[Any, Any, Any]:
         """Means, variances and log weights of the components, as `Marginals` takes them.
 
-        All widen alike in the rows where the consensus has less than the `least` variance.
+        `floors` lie under each row's variance: the consensus's, and the warped member's.
         """
 
         def shares(logs: Any) -> Any:
@@ -129,17 +129,15 @@ class Stacking(eqx.Module):
         origin = voices.mean[:, :1]
         mean = origin + (voices.mean - origin) @ shares(self.of_means)[:, None]
         logs = xp.log(voices.variance) @ shares(self.of_variances) + self.factor * (not latent)
-        parts = [(mean, xp.exp(logs)[:, None] * widths + self.rounding * (not latent))]
-        parts *= not self.alone
+        consensus = xp.maximum(xp.exp(logs), floors[0])[:, None]
+        parts = [(mean, consensus * widths + self.rounding * (not latent))] * (not self.alone)
         if self.warp is not None:
-            at = slice(self.warped, self.warped + 1)
-            parts.append((voices.inner_mean[:, at], voices.inner_variance[:, at] * own))
+            at = self.warped
+            inner = voices.inner_variance[:, at] * xp.maximum(floors[1] / voices.variance[:, at], 1)
+            parts.append((voices.inner_mean[:, at, None], inner[:, None] * own))
         means = xp.hstack([xp.broadcast_to(mean, variance.shape) for mean, variance in parts])
         weights = xp.broadcast_to(xp.log(shares(self.of_components)), means.shape)
-        variances = xp.hstack([variance for _, variance in parts])
-        if least is not None:
-            variances = variances * xp.maximum(least / xp.exp(logs), 1)[:, None]
-        return means[..., None], variances[..., None], weights
+        return means[..., None], xp.hstack([variance for _, variance in parts])[..., None], weights
 
     @property
     def own_share(self) -> float:

@@ -11,7 +11,7 @@ _SERIES = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k 
 
 @jax.custom_jvp
 def sine(angle: Array) -> Array:
-    """By Taylor's series around the nearest multiple of π, which is exact to rounding."""
+    """By Taylor's series around the nearest multiple of π, as exact as the angle itself."""
     turns = jnp.floor(angle / math.pi + 0.5)
     rest, total = angle / math.pi - turns, _SERIES[-1]
     square = rest * rest

@@ -23,6 +23,23 @@ def _inputs(model: Any) -> list[str]:
     return [column.name for column in model.encoder_.used]
 
 
+def _pooled(output: Marginals, mean: np.ndarray, variance: np.ndarray) -> list[Marginals]:
+    """Each row's mixture over its draws: of Gaussians, and if that is small, in its own shape."""
+    (rows, draws), found = mean.shape, []
+    if draws == 1 or output.components == 1:
+        arrays = output.mixture(np.arange(rows * draws))
+        own = (each.reshape(rows, -1, *each.shape[2:]) for each in arrays)
+        found.append(Marginals.held(output.likelihoods, *own))
+    return [*found, Marginals.held([Gaussian(0.0)], mean[..., None], variance[..., None])]
+
+
+def _joined(parts: list[list[Marginals]], sizes: list[int]) -> Marginals:
+    alike = len({(len(each), each[0].components) for each in parts}) == 1
+    chosen = [each[0 if alike else -1] for each in parts]
+    arrays = (each.mixture(np.arange(size)) for each, size in zip(chosen, sizes, strict=True))
+    return Marginals.held(chosen[0].likelihoods, *map(np.concatenate, zip(*arrays, strict=True)))
+
+
 @register
 class LinkedEmulator(Estimator):
     """Fitted regressors, each of which may take the outputs of others as inputs of the same name.
@@ -78,9 +95,9 @@ class LinkedEmulator(Estimator):
         wanted = {name_key(name): name for each in self._in_order() for name in _inputs(each)}
         return [name for key, name in wanted.items() if key not in made]
 
-    def _propagate(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
-        """Each output's mean and variance under each draw of those before it: (2, rows, draws)."""
-        found: dict[str, np.ndarray] = {}
+    def _propagate(self, table: pd.DataFrame) -> dict[str, list[Marginals]]:
+        """Each output's distribution over the draws of those before it."""
+        found: dict[str, list[Marginals]] = {}
         rows, given = len(table), {name_key(name): name for name in table.columns}
         drawn: dict[str, np.ndarray] = {}
         # One draw of an output serves all that read it, which keeps their dependence.
@@ -96,7 +113,8 @@ class LinkedEmulator(Estimator):
             X.attrs = table.attrs
             dist = model.predict_dist(X)
             moments = np.reshape([dist.mean, dist.variance], (2, rows, copies, len(names)))
-            found |= dict(zip(names, np.moveaxis(moments, -1, 0), strict=True))
+            for at, name in enumerate(names):
+                found[name] = _pooled(dist.marginals[at], *moments[..., at])
             p = np.column_stack([np.tile(next(chances), rows) for _ in names])
             if needed.intersection(map(name_key, names)):
                 dist = dist.repeated(_DRAWS // copies)
@@ -114,9 +132,9 @@ class LinkedEmulator(Estimator):
         last = [name for name in self.outputs if name_key(name) not in read]
         asked = last if output is None else [output] if isinstance(output, str) else list(output)
         names = [self.outputs[at] for at in find_columns(asked, self.outputs)]
-        parts = [self._propagate(table.iloc[at : at + _ROWS]) for at in range(0, len(table), _ROWS)]
-        mixtures = (np.hstack([part[name] for part in parts])[..., None] for name in names)
-        outputs = [Marginals.held([Gaussian(0.0)], *each) for each in mixtures]
+        chunks = [table.iloc[at : at + _ROWS] for at in range(0, len(table), _ROWS)]
+        parts, sizes = list(map(self._propagate, chunks)), list(map(len, chunks))
+        outputs = [_joined([part[name] for part in parts], sizes) for name in names]
         return Predictive(outputs, (len(table), len(names))[: 1 + (len(names) > 1)], names)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -62,9 +62,9 @@ def kernel_means(kernel: Any, X: Array, normal: Array) -> tuple[Array, Array]:
 def _rough_variance(process: Any, weights: Array) -> Array:
     """What a kink or a jump adds, which the kernel takes for smooth.
 
-    Leaving a run out moves the integral by its weight times its error. Across a jump, and for
-    Brownian motion, those moves' squares add up to six times the true variance. They count by the
-    share of the kernel that the evidence gave to its rough part.
+    Leaving a run out moves the integral by its weight times its error. Among evenly spaced runs of
+    one input, across a jump or for Brownian motion, those moves' squares add up to six times the
+    true variance. They count by the share of the kernel that the evidence gave to its rough part.
     """
     precisions, roughness = jnp.sum(process.whitener[0] ** 2, axis=0), process.kernel.roughness
     errors = process.coefficients[:, 0] / jnp.where(precisions > 0, precisions, 1)

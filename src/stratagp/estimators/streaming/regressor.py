@@ -126,7 +126,7 @@ class SpatioTemporalRegressor(RegressorMixin, Estimator):
 
     def _lasting_share(self, rows: np.ndarray) -> float:
         """From the earliest readings, since the sums cannot tell fine detail from noise."""
-        rows = rows[np.argsort(rows[:, -2], kind="stable")[:WARM_UP]]
+        rows = np.unique(rows[np.argsort(rows[:, -2], kind="stable")[:WARM_UP]], axis=0)
         return Surface(self._laid_out(rows)).lasting_share(rows[:, :-2], rows[:, -2], rows[:, -1])
 
     def _take_in(self) -> None:

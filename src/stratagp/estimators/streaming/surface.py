@@ -13,7 +13,7 @@ from stratagp.models.fields.localised import Solution, bridged, solve
 
 _HORIZON = 0.25  # of the stream's span, before and after it
 _ROWS_A_WEIGHT = 2
-_CELLS_A_SPLINE = 50  # of time, that count as being as far as the next spline
+_CELLS_A_SPLINE = 50, 1  # of time, that count as being as far as the next spline
 _GAPS = (1, 2, 1, 4, 1, 8, 1, 2, 16, 1, 4, 32)  # cells hidden at a time
 
 
@@ -120,12 +120,15 @@ class Surface:
     def lasting_share(self, places: np.ndarray, times: np.ndarray, y: np.ndarray) -> float:
         """How much of the readings' misfit is detail too fine for the splines, rather than noise.
 
-        Only that part is shared with the nearest reading, at the same place if there is one.
+        Only that part is shared with a neighbour: at one place in the next cell of time, or in one
+        cell at the next place.
         """
         misfits, splines = y - self.mean(places, times), self.splines
-        spacing = np.ptp(splines.box, axis=0) / splines.counts
-        points = np.column_stack([_CELLS_A_SPLINE * places / spacing, times / self.step])
-        pairs = KDTree(points).query(points, [1, min(2, len(y))])[1]
+        spacing, shared = np.ptp(splines.box, axis=0) / splines.counts, []
+        for cells in _CELLS_A_SPLINE:
+            points = np.column_stack([cells * places / spacing, times / self.step])
+            pairs = KDTree(points).query(points, [1, min(2, len(y))])[1]
+            shared.append(misfits[pairs].prod(axis=1).mean())
         # Fitting takes this much from the correlation of neighbours.
         leverage = np.count_nonzero(self.solution.weights) / len(y)
-        return float(np.clip(misfits[pairs].prod(axis=1).mean() / self.noise + leverage, 0, 1))
+        return float(np.clip(max(shared) / self.noise + leverage, 0, 1))
