@@ -21,6 +21,8 @@ _jit, _calls, _first_calls, _lapack = jax.jit, collections.Counter(), {}, []
 
 def _operations(equation):
     name, params = equation.primitive.name, equation.params
+    if name == "custom_linear_solve":
+        params = {"solve": params["jaxprs"].solve}
     if inner := list(jaxprs_in_params(params)):
         counts = [sum(map(_operations, each.eqns)) for each in inner]
         return params.get("length", 1) * (min if name == "cond" else sum)(counts)
