@@ -82,9 +82,11 @@ class Process(GaussianLayer):
         mean = self.mean(X) + self.scale * (self.coefficients.T @ Kuf).T
         factors = [(-1, A := _each_times(self.whitener, Kuf))]
         if self.root is not None:
-            # A single root needs no transposed copy, which can cost more than the product.
-            single = len(self.root) == 1
-            R = (A[0].T @ self.root[0]).T[None] if single else _each_times(self.root.mT, A[0])
+            # A single root or row needs no transposed copy, which can cost more than the product.
+            if len(self.root) == 1:
+                R = (A[0].T @ self.root[0]).T[None]
+            else:
+                R = (A[0].T @ self.root).mT if len(X) == 1 else _each_times(self.root.mT, A[0])
             factors.append((1, R))
         return mean, factors
 
