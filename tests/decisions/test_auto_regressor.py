@@ -177,7 +177,8 @@ def test_the_drift_is_the_spread_of_the_held_out_slopes():
 
 
 @pytest.mark.slow
-def test_a_forecast_allows_for_a_trend_that_was_off_before(real_data):
+def test_a_forecast_allows_for_a_trend_that_was_off_before(real_data, monkeypatch):
+    monkeypatch.setattr(search, "OVERRUN", 100)
     table = pd.read_csv(real_data / "series" / "co2_monthly.csv")
     model = sg.AutoRegressor(time_budget=22).fit(table[["t"]][:240], table["co2"][:240])
     dist = model.predict_dist(table[["t"]][240:288])
@@ -186,7 +187,8 @@ def test_a_forecast_allows_for_a_trend_that_was_off_before(real_data):
 
 
 @pytest.mark.slow
-def test_widening_hardly_moves_a_skewed_forecast_and_rows_without_a_time_do_no_harm(rng):
+def test_widening_spares_a_skewed_mean_and_rows_without_a_time_do_no_harm(rng, monkeypatch):
+    monkeypatch.setattr(search, "OVERRUN", 100)
     t = np.arange(90.0)
     y, far = np.exp(1.5 * np.sin(t / 4) + 0.03 * t + 0.4 * rng.normal(size=90)), [[100.0], [500.0]]
     model = sg.AutoRegressor(30).fit(t[:, None], y)

@@ -35,7 +35,7 @@ def test_integrals_of_random_functions_are_covered_about_as_claimed():
 
     cases = [
         genz(family, 2, seed)
-        for family in ("oscillatory", "product", "corner", "gaussian", "kink")
+        for family in ("oscillatory", "product", "corner", "gaussian", "kink", "jump")
         for seed in range(100, 106)
     ]
     found = [(sg.integrate(f, [(0.0, 1.0)] * 2, 25), exact) for f, exact in cases]
