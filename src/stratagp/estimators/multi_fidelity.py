@@ -12,7 +12,7 @@ from stratagp.data import output_of
 from stratagp.estimators.arguments import as_table
 from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.encoding import Encoder
-from stratagp.estimators.fitting.fidelity import METHODS
+from stratagp.estimators.fitting.fidelity import METHODS, allowing_for_estimates
 from stratagp.estimators.fitting.problem import Fit, Problem
 from stratagp.estimators.regressor import Regressor
 from stratagp.kernels import Blend, Kernel
@@ -145,8 +145,9 @@ class MultiFidelityRegressor(Regressor):
             ladder = METHODS[self.method](
                 Problem(rows, *parts, encoder.positions, *limits, seed, progress)
             )
+            fit = allowing_for_estimates(ladder.fit, counts[-1])
             ladders.append(
-                ladder._replace(fit=replace(ladder.fit, missing_targets=int(np.isnan(y).sum())))
+                ladder._replace(fit=replace(fit, missing_targets=int(np.isnan(y).sum())))
             )
         self.levels_, self.noise_variances_ = labels, np.array([each.noises for each in ladders])
         return tuple(each.fit for each in ladders)
@@ -162,6 +163,8 @@ class MultiFidelityRegressor(Regressor):
             noise, top = Gaussian(noises[at]), fit.posterior
             if isinstance(top, DeepPosterior):
                 return replace(fit, posterior=chained(noise, top.layers[: at + 1]))
+            if at < top.output:  # Only the top level's spread was widened.
+                top = replace(top, process=top.process.widened(1 / top.process.scale))
             return replace(fit, posterior=replace(top, likelihood=noise, output=at))
 
         view.fits_ = tuple(map(lowered, self.fits_, self.noise_variances_))

@@ -112,14 +112,13 @@ class Fused(Kernel):
         return self.scale.features(X[:, 1:], keys[2]) * in_f + self.bias.features(X[:, 1:], keys[3])
 
     def _start_inner(self, scales: Scales) -> Self:
-        of_x = replace(scales, X=scales.X[:, 1:], pooled=True)
+        of_x = replace(scales, X=scales.X[:, 1:])
+        of_f = replace(scales, X=scales.X[:, :1], columns=None, reach=3.0)
         return replace(
             self,
             scale=self.scale.initialise(replace(of_x, variance=1.0, reach=4.0)),
-            bias=self.bias.initialise(replace(of_x, variance=scales.variance / 20)),
-            response=self.response.initialise(
-                replace(scales, X=scales.X[:, :1], columns=None, pooled=True)
-            ),
+            bias=self.bias.initialise(replace(of_x, variance=scales.variance / 20, pooled=True)),
+            response=self.response.initialise(of_f),
         )
 
     def defaults(self, scales: Scales) -> dict[str, Parameter]:

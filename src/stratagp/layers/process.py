@@ -140,6 +140,10 @@ class Process(GaussianLayer):
         paths = jax.vmap(one_output)(jax.random.split(key, outputs), jnp.arange(outputs))
         return self.mean(X) + self.scale * (self.coefficients.T @ Kuf + paths).T
 
+    def widened(self, factor: Any) -> "Process":
+        """With the same mean, and `factor` times the standard deviation."""
+        return replace(self, coefficients=self.coefficients / factor, scale=self.scale * factor)
+
     def prior(self) -> "Process":
         """The same process before it saw anything."""
         blank = np.zeros(self.coefficients.shape), np.zeros(self.whitener.shape)

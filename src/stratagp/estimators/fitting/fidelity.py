@@ -11,7 +11,7 @@ from stratagp.data import Data, output_of
 from stratagp.estimators.copies import MergedRows
 from stratagp.estimators.fitting.methods import fit_shallow
 from stratagp.estimators.fitting.problem import Fit, Problem
-from stratagp.kernels import Autoregressive, Fused
+from stratagp.kernels import RBF, Autoregressive, Fused, Polynomial
 from stratagp.layers import InducingPoints, SparseLayer
 from stratagp.layers.sparse import JITTER
 from stratagp.likelihoods import Gaussian, Quiet
@@ -27,6 +27,7 @@ from stratagp.training import Minibatch
 
 _CLEAR = 3.0  # nats of evidence by which a nonlinear link must lead
 _DEEP_NOISE = 1e-4  # the least share of a level's variance; sampled gradients are wild under less
+_UNSURE = 12  # top-level rows at which doubt about the parameters doubles the variance
 
 
 class Ladder(NamedTuple):
@@ -101,7 +102,9 @@ def _level(problem: Problem, level: int, below: Any) -> tuple[Problem, np.ndarra
     # A few rows say little about the ranges of the inputs, so those of all levels set the scales.
     everywhere = problem.scales.X[:, :-1]
     scales = replace(own.scales, X=np.hstack([_marginals(below, everywhere)[0], everywhere]))
-    return replace(own, kernel=Fused(problem.kernel, problem.kernel), given_scales=scales), variance
+    # Energies and intensities are squares of what a cheap model gives, which an RBF learns slowly.
+    kernel = Fused(problem.kernel, problem.kernel, RBF() + Polynomial(2))
+    return replace(own, kernel=kernel, given_scales=scales), variance
 
 
 def _with_doubt(problem: Problem, fit: Fit, variance: np.ndarray) -> Problem:
@@ -205,6 +208,15 @@ def fit_either(problem: Problem) -> Ladder:
     best = nonlinear if lead > _CLEAR else linear
     reason = f"{best.fit.reason}; nonlinear evidence {lead:+.1f} against linear"
     return best._replace(fit=replace(best.fit, reason=reason))
+
+
+def allowing_for_estimates(fit: Fit, rows: int) -> Fit:
+    """The link is estimated from the top level's rows, which it then fits better than new ones."""
+    factor, top = np.sqrt(1 + _UNSURE / rows), fit.posterior
+    if isinstance(top, OutputPosterior):
+        return replace(fit, posterior=replace(top, process=top.process.widened(factor)))
+    *below, last = top.processes
+    return replace(fit, posterior=chained(top.likelihood, (*below, last.widened(factor))))
 
 
 METHODS = {"auto": fit_either, "linear": fit_linear, "nonlinear": fit_nonlinear, "deep": fit_deep}

@@ -23,7 +23,8 @@ from stratagp.training.quasi_newton import loss_and_gradient
 from stratagp.training.shards import Shards, over_slabs
 
 LEARNED_POINTS = 512
-_ROWS_A_POINT = 24  # More rows than this hardly move the parameters.
+_ROWS_A_POINT = 24  # the fewest from which parameters and points are learned
+_LEARNING_SHARE = 1 / 200  # of all rows, which costs about as much as the last pass over them
 
 
 def slab_size(rows: int) -> int:
@@ -81,15 +82,18 @@ def with_enough_noise(model: SparseGP, data: Data) -> SparseGP:
     return move(model, steps)
 
 
+def learning_rows(problem: Problem) -> int:
+    rows = problem.beyond.rows if problem.beyond else len(problem.data)
+    points = max(problem.n_inducing or 0, LEARNED_POINTS)
+    return max(_ROWS_A_POINT * points, int(_LEARNING_SHARE * rows))
+
+
 def fit_sparse(problem: Problem, reason: str) -> Fit:
     """Learn parameters and inducing points on a subset, then condition on all rows."""
     problem.require_gaussian("sparse")
     count = problem.n_inducing or LEARNED_POINTS
     require_memory(30 * count**2, f"a sparse GP with {count:,} inducing points", "fewer of them")
-    start, data = (
-        learn_roughly(problem, 1024),
-        problem.subset(_ROWS_A_POINT * max(count, 512)).padded(),
-    )
+    start, data = learn_roughly(problem, 1024), problem.subset(learning_rows(problem)).padded()
 
     def place(model: Any, seed: int) -> InducingPoints:
         relevance = problem.relevance(unwrap(model.kernel))
