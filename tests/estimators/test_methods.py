@@ -1,13 +1,19 @@
 """The methods for many rows, through the estimator."""
 
 import pickle
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import stratagp as sg
 from stratagp import kernels as k
+from stratagp.estimators.copies import merge_rows
 from stratagp.estimators.fitting import methods
+from stratagp.estimators.fitting.exact import starting_points
+from stratagp.estimators.fitting.problem import Problem
+from stratagp.estimators.fitting.sparse import learning_rows
 from tests.helpers import smooth_problem
 
 pytestmark = pytest.mark.slow
@@ -86,3 +92,23 @@ def test_the_automatic_choice_reads_the_data(case, monkeypatch, rng):
 def test_refusals_name_the_cause(settings, width, message):
     with pytest.raises(ValueError, match=message):
         sg.GPRegressor(**settings).fit(*smooth_problem(30, width))
+
+
+def plain_problem(rows, kernel):
+    X, y = smooth_problem(rows, 1)
+    rows = merge_rows(X, y, np.ones(rows), np.zeros(rows))
+    parts = kernel, sg.means.Constant(), sg.likelihoods.Gaussian()
+    return Problem(rows, *parts, None, None, None, 0, sg.training.Progress())
+
+
+def test_a_kernel_with_its_own_lengthscale_is_not_trained_twice_from_one_start():
+    assert len(starting_points(plain_problem(300, k.RBF()))) == 5
+    given = starting_points(plain_problem(300, k.RBF(sg.Parameter(0.3))))
+    assert len(given) == 2
+    assert given[1].likelihood.variance.value < given[0].likelihood.variance.value
+
+
+def test_a_sparse_gp_learns_from_more_rows_when_there_are_millions():
+    problem = plain_problem(300, k.RBF())
+    assert learning_rows(problem) == 12_288
+    assert learning_rows(replace(problem, beyond=SimpleNamespace(rows=10**7))) == 50_000

@@ -6,6 +6,7 @@ from sklearn.base import clone
 
 import stratagp as sg
 from benchmarks.objectives import ladder
+from benchmarks.practice import LADDERS
 from stratagp.parameters import Gaussian
 
 slow = pytest.mark.slow
@@ -42,6 +43,27 @@ def test_the_evidence_picks_the_link_and_beats_the_top_level_alone(name, method)
     model, alone = sg.MultiFidelityRegressor().fit(Xs, ys), sg.GPRegressor().fit(Xs[-1], ys[-1])
     assert model.method_ == method
     assert sg.metrics.rmse(y, model.predict_dist(X)) < sg.metrics.rmse(y, alone.predict_dist(X)) / 3
+
+
+@slow
+def test_a_squared_link_is_found_from_a_few_rows():
+    Xs, ys, X, y = ladder("sine", 7)
+    model = sg.MultiFidelityRegressor("nonlinear").fit(Xs, ys)
+    assert sg.metrics.rmse(y, model.predict_dist(X)) < 0.005 * y.std()
+
+
+@slow
+def test_a_handful_of_top_rows_gives_wide_enough_intervals_and_leaves_the_lower_level_alone():
+    covered, below = [], []
+    for seed in range(50, 62):
+        Xs, ys, X, y = ladder("friedman", seed, LADDERS)
+        model = sg.MultiFidelityRegressor("linear").fit(Xs, ys)
+        covered.append(sg.metrics.coverage(y, model.predict_dist(X)))
+        alone = sg.GPRegressor(sg.kernels.Blend(), likelihood=sg.likelihoods.Quiet())
+        both = model.at_level(0), alone.fit(Xs[0], ys[0])
+        below.append(np.divide(*(each.predict(X, return_std=True)[1].mean() for each in both)))
+    assert 0.88 < np.mean(covered) < 0.99
+    assert 0.6 < np.median(below) < 1.2
 
 
 @slow

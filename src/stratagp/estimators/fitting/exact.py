@@ -8,7 +8,7 @@ import equinox as eqx
 import numpy as np
 
 from stratagp.data import Data
-from stratagp.estimators.fitting.problem import Fit, Problem
+from stratagp.estimators.fitting.problem import Fit, Problem, distinct
 from stratagp.kernels import Sum
 from stratagp.models import ExactGP
 from stratagp.models.shallow.exact_tiles import evidence_of
@@ -33,7 +33,7 @@ def starting_points(problem: Problem) -> list[ExactGP]:
     if not noise.fixed:
         lower = noise.moved(np.maximum(-5.0, noise.step_limits()[0]))
         starts.append(eqx.tree_at(lambda model: model.likelihood.variance, starts[0], lower))
-    return starts
+    return distinct(starts)
 
 
 def _best(problem: Problem, data: Data, starts: list[ExactGP], **settings: Any) -> Trained[ExactGP]:

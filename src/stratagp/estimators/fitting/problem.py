@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from stratagp.data import Data
@@ -171,3 +172,12 @@ class Problem:
         relevance = posterior.relevance(spread(self.scales.X))
         outcome = float(objective), trained.steps, trained.status
         return Fit(method, reason, posterior, *outcome, len(self.data), relevance)
+
+
+def distinct(starts: list[Any]) -> list[Any]:
+    """Where a kernel brings its own lengthscales, the starts of all reaches are the same."""
+    return [
+        start
+        for at, start in enumerate(starts)
+        if not any(eqx.tree_equal(start, earlier) for earlier in starts[:at])
+    ]

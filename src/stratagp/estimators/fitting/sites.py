@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stratagp.data import Data
-from stratagp.estimators.fitting.problem import Fit, Problem
+from stratagp.estimators.fitting.problem import Fit, Problem, distinct
 from stratagp.estimators.fitting.screening import SCREENED_ROWS, screened_kernel
 from stratagp.kernels import Kernel
 from stratagp.layers import InducingPoints, Sites
@@ -77,7 +77,7 @@ def _learning_rows(problem: Problem) -> tuple[Data, bool]:
 
 def _learn(problem: Problem, data: Data, count: int, ep: bool) -> Settled:
     """Train from the most promising of the starting lengthscales."""
-    starts = [_fresh(problem, reach, data, ep) for reach in problem.reaches(count)]
+    starts = distinct([_fresh(problem, reach, data, ep) for reach in problem.reaches(count)])
     starts = [_with_points(problem, start, count, data) for start in starts]
     if len(starts) > 1:
         trials = [_train(problem, start, data, most=20) for start in starts]
