@@ -23,6 +23,9 @@ def classification(quick):
         goal = round(
             min(np.mean(found[each]["losses"]) for each in ("sklearn", "boosting")) + CLOSE, 4
         )
+        short = ours("classes.until", name, goal)
+        stopped = f"default, to {goal:.3f} in {short['sweeps']} sweeps"
+        yield name, stopped, f"{short['loss']:.3f}", "", f"warm {short['seconds']:.2f}", ""
         for peer in ["sklearn", *["gpy"] * (name == "breast_cancer"), "gpflow", "gpytorch"]:
             seconds, score = cell(peer, "peer_classify", peer, name, goal, 45)["trace"][-1]
             ratio = (

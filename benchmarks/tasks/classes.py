@@ -24,3 +24,15 @@ def fit(estimator, name):
     seconds = [timed(model.fit, X, y)[1] for _ in range(1 + (estimator == "default"))]
     losses = -np.log(model.predict_proba(X_test)[np.arange(len(y_test)), y_test])
     return {"seconds": seconds, "losses": losses.tolist(), "accuracy": model.score(X_test, y_test)}
+
+
+def until(name, goal):
+    """The warm seconds of the shortest fit whose test log-loss is down to `goal`."""
+    X, y, X_test, y_test = problems.labelled(name)
+    for sweeps in (2, 3, 4, 6, 8, 12, 16, 24, 48, 300):
+        model = sg.GPClassifier(max_iter=sweeps).fit(X, y)
+        loss = -np.log(model.predict_proba(X_test)[np.arange(len(y_test)), y_test]).mean()
+        if loss <= float(goal):
+            break
+    seconds = min(timed(model.fit, X, y)[1] for _ in range(3))
+    return {"sweeps": sweeps, "loss": loss, "seconds": seconds}
