@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"
 
 # Names load on first use, so that importing the package does not import JAX.
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
