@@ -67,6 +67,14 @@ def test_a_handful_of_top_rows_gives_wide_enough_intervals_and_leaves_the_lower_
 
 
 @slow
+def test_top_rows_of_next_to_no_weight_do_not_narrow_the_intervals():
+    Xs, ys, _, _ = ladder("friedman", 0, LADDERS)
+    weights = np.repeat([1.0, 1e-9], [44, 3])
+    model = sg.MultiFidelityRegressor("linear").fit(Xs, ys, sample_weight=weights)
+    assert "spread × 2.00" in model.summary()
+
+
+@slow
 def test_one_table_in_other_units_gives_the_same_model(rng):
     Xs, ys, _ = three_levels(rng)
     names = ["rough", "fair", "fine"]

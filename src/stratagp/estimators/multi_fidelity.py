@@ -145,7 +145,7 @@ class MultiFidelityRegressor(Regressor):
             ladder = METHODS[self.method](
                 Problem(rows, *parts, encoder.positions, *limits, seed, progress)
             )
-            fit = allowing_for_estimates(ladder.fit, counts[-1])
+            fit = allowing_for_estimates(ladder.fit, rows.learning)
             ladders.append(
                 ladder._replace(fit=replace(fit, missing_targets=int(np.isnan(y).sum())))
             )

@@ -210,13 +210,15 @@ def fit_either(problem: Problem) -> Ladder:
     return best._replace(fit=replace(best.fit, reason=reason))
 
 
-def allowing_for_estimates(fit: Fit, rows: int) -> Fit:
+def allowing_for_estimates(fit: Fit, data: Data) -> Fit:
     """The link is estimated from the top level's rows, which it then fits better than new ones."""
-    factor, top = np.sqrt(1 + _UNSURE / rows), fit.posterior
-    if isinstance(top, OutputPosterior):
-        return replace(fit, posterior=replace(top, process=top.process.widened(factor)))
-    *below, last = top.processes
-    return replace(fit, posterior=chained(top.likelihood, (*below, last.widened(factor))))
+    weights = data.weights[output_of(data.X) == output_of(data.X).max()]
+    factor = np.sqrt(1 + _UNSURE / np.sum(weights > 1e-3 * weights.max()))
+    if isinstance(top := fit.posterior, OutputPosterior):
+        top = replace(top, process=top.process.widened(factor))
+    else:
+        top = chained(top.likelihood, (*top.processes[:-1], top.processes[-1].widened(factor)))
+    return replace(fit, posterior=top, reason=f"{fit.reason}; top level's spread × {factor:.2f}")
 
 
 METHODS = {"auto": fit_either, "linear": fit_linear, "nonlinear": fit_nonlinear, "deep": fit_deep}
