@@ -64,7 +64,7 @@ def _widened(fit: Any, factor: float) -> Fit:
     process, likelihood = fit.posterior.process, fit.posterior.likelihood
     posterior = ShallowPosterior(
         replace(likelihood, variance=likelihood.variance * factor**2),
-        replace(process, coefficients=process.coefficients / factor, scale=factor),
+        process.widened(factor),
     )
     reason = f"{fit.reason}; spread × {factor:.2f} by cross-validation"
     return replace(fit, posterior=posterior, reason=reason)
